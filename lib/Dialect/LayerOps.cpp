@@ -92,10 +92,11 @@ std::optional<unsigned> ConvOp::getWeightChannelAxis() { return 0; }
 
 std::optional<InputChannels> ConvOp::getInputChannels() {
   WindowAttr window = getWindow();
-  if (window.getMode() != WindowMode::Floor ||
-      llvm::any_of(window.getPads(), [](int64_t pad) { return pad != 0; }))
-    return std::nullopt;
-  return InputChannels{.groups = static_cast<int64_t>(getGroups())};
+  return InputChannels{
+      .groups = static_cast<int64_t>(getGroups()),
+      .isPadded =
+          window.getMode() != WindowMode::Floor ||
+          llvm::any_of(window.getPads(), [](int64_t pad) { return pad != 0; })};
 }
 
 LogicalResult
@@ -205,9 +206,11 @@ bool MatMulOp::acceptsBias() {
 }
 
 std::optional<InputChannels> MatMulOp::getInputChannels() {
-  if (!acceptsBias() || getTransposeInput())
+  if (getShapeOr(getWeight(), 0).size() != 2 || getTransposeInput())
     return std::nullopt;
-  return InputChannels{.weightAxis = getTransposeWeight(),
+  return InputChannels{.inputAxis = getShapeOr(getInput(), 0).size() == 2 ? 1
+                                                                          : -1,
+                       .weightAxis = getTransposeWeight(),
                        .factor = getAlpha().convertToFloat()};
 }
 

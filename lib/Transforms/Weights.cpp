@@ -240,7 +240,7 @@ Expected<Parameters> qfuse::foldBefore(WeightedOpInterface layer,
   if (!floats)
     return createStringError("the next layer's weight is not a float constant");
   std::optional<InputChannels> inputs = layer.getInputChannels();
-  if (!inputs)
+  if (!inputs || inputs->isPadded || inputs->inputAxis != 1)
     return createStringError(
         "the next layer does not apply each weight to each "
         "result, as when it pads its input");

@@ -11,9 +11,13 @@ namespace qfuse {
 /// Index `i` of the weight's axis reads input channel `g * extent + i`, for a
 /// result channel in group `g`. The sum is multiplied by `factor`.
 struct InputChannels {
+  /// The input's axis; -1 is its last.
+  int inputAxis = 1;
   unsigned weightAxis = 1;
   int64_t groups = 1;
   float factor = 1;
+  /// Whether some results skip some of their channel's weights.
+  bool isPadded = false;
 };
 
 namespace detail {

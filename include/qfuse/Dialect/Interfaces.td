@@ -76,8 +76,8 @@ def QFuse_WeightedOpInterface : OpInterface<"WeightedOpInterface"> {
         Index `j` of the channel axis in block `g` feeds channel `g * extent + j`.
       }], "int64_t", "getNumChannelBlocks", (ins), "", "return 1;">,
     InterfaceMethod<[{
-        How the weight meets axis 1 of the input. Nothing unless every result sums
-        over every weight of its channel, which padding prevents.
+        How the weight meets the channels of the input, if it does so in the way
+        of a convolution.
       }], "std::optional<::qfuse::InputChannels>", "getInputChannels", (ins), "",
       "return std::nullopt;">,
     InterfaceMethod<"Whether the op can take a bias.", "bool", "acceptsBias",

@@ -1,4 +1,6 @@
 add_subdirectory(Numerics)
+add_subdirectory(Support)
+add_subdirectory(Calibration)
 add_subdirectory(Dialect)
 add_subdirectory(Policy)
 add_subdirectory(Analysis)

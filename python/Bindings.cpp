@@ -1,12 +1,11 @@
 // qfuse._core: the driver and the runtime, for the Python package to wrap.
 
-#include "qfuse/Driver/Driver.h"
+#include "Bindings.h"
 #include "qfuse/Runtime/Session.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -16,36 +15,11 @@ using namespace qfuse;
 using runtime::Error;
 using std::filesystem::path;
 
-using Names = std::vector<std::string>;
 using Shape = std::vector<int64_t>;
 using Bytes =
     nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 /// Name, NumPy's name for the element type, shape and contents.
 using Array = std::tuple<std::string, std::string, Shape, Bytes>;
-
-static std::string toJson(llvm::Expected<Report> report) {
-  if (!report)
-    throw Error(toString(report.takeError()));
-  return report->toJson();
-}
-
-static std::string optimize(const path &model, const path &output,
-                            const std::string &target, bool exact,
-                            const Names &keep) {
-  return toJson(optimizeModel(model.native(), output.native(),
-                              {target, exact, llvm::to_vector(keep)}));
-}
-
-static std::string compile(const path &model, const path &output,
-                           const std::string &arch, const std::string &ptxas,
-                           const std::map<std::string, Shape> &inputShapes,
-                           bool exact, const Names &keep) {
-  CompileOptions options{.cuda = {arch, ptxas}};
-  options.import.inputShapes = inputShapes;
-  options.pipeline.exact = exact;
-  options.pipeline.keep = llvm::to_vector(keep);
-  return toJson(compileModel(model.native(), output.native(), options));
-}
 
 static nb::tuple run(const path &engine, const std::vector<Array> &arrays,
                      const std::string &deviceName, bool profiled) {
@@ -97,7 +71,7 @@ NB_MODULE(_core, module) {
       error.ptr());
 
   module.attr("version") = QFUSE_VERSION;
-  module.def("optimize", optimize, nb::call_guard<nb::gil_scoped_release>());
-  module.def("compile", compile, nb::call_guard<nb::gil_scoped_release>());
+  bindCalibration(module);
+  bindDriver(module);
   module.def("run", run);
 }

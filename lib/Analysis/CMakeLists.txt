@@ -1,8 +1,12 @@
 qfuse_add_library(QFuseAnalysis
+  GridFinder.cpp
   Kernels.cpp
   Ledger.cpp
+  OpTypes.cpp
   Plan.cpp
   Ranges.cpp
   ScaleClasses.cpp
+  Seams.cpp
+  Wishes.cpp
 
-  LINK QFuseDialect QFusePolicy)
+  LINK QFuseCalibration QFuseDialect QFusePolicy)

@@ -1,2 +1,9 @@
-qfuse_add_library(QFuseDriver Driver.cpp Report.cpp
+qfuse_add_library(QFuseDriver
+  Driver.cpp
+  ErrorBudget.cpp
+  Models.cpp
+  Reference.cpp
+  Repair.cpp
+  Report.cpp
+
   LINK QFuseTargetCUDA QFuseTargetONNX QFuseTransforms)

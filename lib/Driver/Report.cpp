@@ -2,15 +2,10 @@
 
 #include "qfuse/Driver/Report.h"
 
-#include "llvm/Support/JSON.h"
+#include "qfuse/Support/Files.h"
 
 using namespace qfuse;
 namespace json = llvm::json;
-
-/// Node names are any bytes at all, and JSON is Unicode.
-static std::string toText(const std::string &bytes) {
-  return json::isUTF8(bytes) ? bytes : json::fixUTF8(bytes);
-}
 
 static void write(json::OStream &os, llvm::StringRef key,
                   const KernelCounts &counts) {
@@ -22,19 +17,50 @@ static void write(json::OStream &os, llvm::StringRef key,
   });
 }
 
-static void write(json::OStream &os, llvm::StringRef key,
-                  llvm::ArrayRef<Report::Entry> entries) {
+static void write(json::OStream &os, const Report::Entry &entry) {
+  os.attribute("id", toText(entry.id));
+  os.attribute("pass", entry.pass);
+  os.attribute("kind", entry.kind);
+  os.attribute("nodes", json::Array(llvm::map_range(entry.nodes, toText)));
+  os.attribute("reason", toText(entry.reason));
+}
+
+static void write(json::OStream &os, const Report::Launch &launch) {
+  os.attribute("family", launch.family);
+  os.attribute("label", toText(launch.label));
+  os.attribute("tensor_cores", launch.onTensorCores);
+}
+
+static void write(json::OStream &os, const Report::Output &output) {
+  os.attribute("name", toText(output.name));
+  if (output.slice) {
+    os.attribute("axis", output.slice->axis);
+    os.attribute("begin", output.slice->begin);
+    os.attribute("end", output.slice->end);
+  }
+  os.attribute("error", output.error);
+}
+
+static void write(json::OStream &os, const Report::Layer &layer) {
+  os.attribute("id", toText(layer.id));
+  os.attribute("nodes", json::Array(llvm::map_range(layer.nodes, toText)));
+  os.attribute("error", layer.error);
+}
+
+template <typename Row>
+static void writeAll(json::OStream &os, llvm::StringRef key,
+                     const std::vector<Row> &rows) {
   os.attributeArray(key, [&] {
-    for (const Report::Entry &entry : entries)
-      os.object([&] {
-        os.attribute("id", toText(entry.id));
-        os.attribute("pass", entry.pass);
-        os.attribute("kind", entry.kind);
-        os.attribute("nodes",
-                     json::Array(llvm::map_range(entry.nodes, toText)));
-        os.attribute("reason", toText(entry.reason));
-      });
+    for (const Row &row : rows)
+      os.object([&] { write(os, row); });
   });
+}
+
+double Report::getWorstError() const {
+  double worst = 0;
+  for (const Output &output : outputs)
+    worst = std::max(worst, output.error);
+  return worst;
 }
 
 std::string Report::toJson() const {
@@ -46,17 +72,16 @@ std::string Report::toJson() const {
     os.attribute("target", toText(target));
     write(os, "before", before);
     write(os, "after", after);
-    write(os, "edits", edits);
-    write(os, "supergroups", supergroups);
-    write(os, "refusals", refusals);
-    os.attributeArray("launches", [&] {
-      for (const Launch &launch : launches)
-        os.object([&] {
-          os.attribute("family", launch.family);
-          os.attribute("label", toText(launch.label));
-          os.attribute("tensor_cores", launch.onTensorCores);
-        });
-    });
+    writeAll(os, "edits", edits);
+    writeAll(os, "supergroups", supergroups);
+    writeAll(os, "refusals", refusals);
+    writeAll(os, "launches", launches);
+    os.attribute("samples", samples);
+    os.attribute("judged_samples", judgedSamples);
+    os.attribute("missing_ranges", missingRanges);
+    writeAll(os, "outputs", outputs);
+    writeAll(os, "layers", layers);
+    os.attribute("denied", json::Array(llvm::map_range(denied, toText)));
   });
   return text + "\n";
 }

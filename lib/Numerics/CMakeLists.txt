@@ -1,1 +1,6 @@
-qfuse_add_library(QFuseNumerics Quantizer.cpp)
+qfuse_add_library(QFuseNumerics
+  Calibrators.cpp
+  ChannelSums.cpp
+  Histogram.cpp
+  Quantizer.cpp
+  Searches.cpp)

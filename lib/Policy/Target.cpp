@@ -3,10 +3,10 @@
 #include "qfuse/Policy/Target.h"
 
 #include "mlir/IR/Diagnostics.h"
+#include "qfuse/Support/Files.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/FileSystem.h"
 
 #include <map>
 
@@ -47,6 +47,7 @@ struct Description {
   std::vector<Names> supergroups;
   Names quantizedInputs;
   double maxLostBits = 2;
+  bool obeysRecipe = false, symmetricWeights = false;
 };
 
 bool fromJSON(const json::Value &value, Description &out, json::Path path) {
@@ -59,7 +60,8 @@ bool fromJSON(const json::Value &value, Description &out, json::Path path) {
   }
   for (const auto &[key, unused] : *value.getAsObject())
     if (!llvm::is_contained({"version", "name", "sets", "supergroups",
-                             "quantized_inputs", "max_lost_bits"},
+                             "quantized_inputs", "max_lost_bits",
+                             "obeys_recipe", "symmetric_weights"},
                             StringRef(key))) {
       path.field(key).report("unknown key");
       return false;
@@ -67,7 +69,9 @@ bool fromJSON(const json::Value &value, Description &out, json::Path path) {
   return object.map("name", out.name) && object.mapOptional("sets", out.sets) &&
          object.map("supergroups", out.supergroups) &&
          object.mapOptional("quantized_inputs", out.quantizedInputs) &&
-         object.mapOptional("max_lost_bits", out.maxLostBits);
+         object.mapOptional("max_lost_bits", out.maxLostBits) &&
+         object.mapOptional("obeys_recipe", out.obeysRecipe) &&
+         object.mapOptional("symmetric_weights", out.symmetricWeights);
 }
 
 /// Turns the names in a description into ops.
@@ -79,7 +83,9 @@ public:
 
   FailureOr<Target> resolve() {
     Target target{.name = description.name,
-                  .maxLostBits = description.maxLostBits};
+                  .maxLostBits = description.maxLostBits,
+                  .obeysRecipe = description.obeysRecipe,
+                  .symmetricWeights = description.symmetricWeights};
     for (const std::string &name : description.quantizedInputs)
       if (failed(collect(name, target.quantizedInputs)))
         return failure();
@@ -129,28 +135,34 @@ private:
 };
 } // namespace
 
-static FailureOr<Target> parse(StringRef text, StringRef source,
-                               Location location) {
-  auto emitError = [&] {
-    return mlir::emitError(location) << "target '" << source << "': ";
-  };
-  text.consume_front("\xEF\xBB\xBF");
-  llvm::Expected<Description> description =
-      json::parse<Description>(text, "target");
-  if (!description)
-    return emitError() << toString(description.takeError());
-  return Resolver(*description, location.getContext(), emitError).resolve();
+static llvm::Expected<Description> readDescription(StringRef nameOrPath) {
+  const auto *builtin = llvm::find_if(builtinTargets, [&](const auto &target) {
+    return target.first == nameOrPath;
+  });
+  if (builtin == std::end(builtinTargets) && !llvm::sys::fs::exists(nameOrPath))
+    return llvm::createStringError(
+        "it is neither a file nor one of " +
+        llvm::join(llvm::make_first_range(builtinTargets), ", "));
+  llvm::Expected<std::string> text = builtin == std::end(builtinTargets)
+                                         ? readText(nameOrPath)
+                                         : builtin->second.str();
+  if (!text)
+    return text.takeError();
+  llvm::Expected<json::Value> value = parseJson(*text);
+  if (!value)
+    return value.takeError();
+  json::Path::Root root("target");
+  if (Description description; fromJSON(*value, description, root))
+    return description;
+  return root.getError();
 }
 
 FailureOr<Target> Target::load(StringRef nameOrPath, Location location) {
-  for (auto [name, text] : builtinTargets)
-    if (nameOrPath == name)
-      return parse(text, name, location);
-  auto file = llvm::MemoryBuffer::getFile(nameOrPath, /*IsText=*/true);
-  if (file)
-    return parse((*file)->getBuffer(), nameOrPath, location);
-  return emitError(location)
-         << "target '" << nameOrPath << "' is not one of "
-         << llvm::join(llvm::make_first_range(builtinTargets), ", ")
-         << ", and cannot be read as a file: " << file.getError().message();
+  auto emitError = [&] {
+    return mlir::emitError(location) << "target '" << nameOrPath << "': ";
+  };
+  llvm::Expected<Description> description = readDescription(nameOrPath);
+  if (!description)
+    return emitError() << toString(description.takeError());
+  return Resolver(*description, location.getContext(), emitError).resolve();
 }

@@ -49,6 +49,10 @@ public:
   void download(std::span<uint8_t> bytes, DevicePointer from,
                 std::string_view what);
   void synchronize();
+  /// Waits for the streams of other libraries too.
+  void synchronizeAll() {
+    driver.check(driver.ctxSynchronize(), "finish the work on ", name);
+  }
 
   /// Loads the cubin if the device takes it, and the PTX otherwise.
   ModuleHandle load(const Module &module, uint32_t moduleArch);

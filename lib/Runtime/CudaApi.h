@@ -84,6 +84,7 @@ constexpr unsigned streamNonBlocking = 1;
     void **)                                                                   \
   X(streamCreate, cuStreamCreate, StreamHandle *, unsigned)                    \
   X(streamDestroy, cuStreamDestroy_v2, StreamHandle)                           \
+  X(ctxSynchronize, cuCtxSynchronize, void)                                    \
   X(streamSynchronize, cuStreamSynchronize, StreamHandle)                      \
   X(streamBeginCapture, cuStreamBeginCapture_v2, StreamHandle, CaptureMode)    \
   X(streamEndCapture, cuStreamEndCapture, StreamHandle, GraphHandle *)         \

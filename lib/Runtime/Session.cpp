@@ -166,6 +166,11 @@ const std::string &Session::deviceName() const {
 const std::vector<Tensor> &Session::inputs() const { return impl->inputs; }
 const std::vector<Tensor> &Session::outputs() const { return impl->outputs; }
 
+void Session::awaitDevice() {
+  cuda::Context::Scope scope(impl->context);
+  impl->context.synchronizeAll();
+}
+
 std::vector<Output> Session::run(std::span<const Input> inputs,
                                  Profile *profile) {
   return impl->run(inputs, profile);

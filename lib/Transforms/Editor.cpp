@@ -8,7 +8,7 @@
 using namespace mlir;
 using namespace qfuse;
 
-void qfuse::eraseUnusedOps(Block &block) {
+static void eraseUnusedOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))
       op.erase();
@@ -16,7 +16,7 @@ void qfuse::eraseUnusedOps(Block &block) {
 
 LogicalResult qfuse::editFunctions(ModuleOp module, StringRef pass,
                                    const PipelineOptions &options,
-                                   function_ref<void(Editor)> edit) {
+                                   function_ref<LogicalResult(Editor)> edit) {
   FailureOr<Target> target = Target::load(options.target, module.getLoc());
   if (failed(target))
     return failure();
@@ -27,7 +27,8 @@ LogicalResult qfuse::editFunctions(ModuleOp module, StringRef pass,
     Block &block = function.front();
     // An unused op would count as a second reader.
     eraseUnusedOps(block);
-    edit({block, *target, ledger});
+    if (failed(edit({block, *target, ledger})))
+      return failure();
     eraseUnusedOps(block);
   }
   return success();
@@ -58,4 +59,10 @@ Value qfuse::quantize(Location location, Value floats, Grid grid) {
 
 Value qfuse::dequantize(Location location, Value codes, Type type) {
   return getOrCreate<DequantizeOp>(location, codes, type, "_dequantized");
+}
+
+void qfuse::putOnGrid(OpOperand &use, Grid grid) {
+  Value value = use.get();
+  Location nowhere = UnknownLoc::get(value.getContext());
+  use.set(dequantize(nowhere, quantize(nowhere, value, grid), value.getType()));
 }

@@ -18,17 +18,38 @@ struct Editor {
 
 /// Calls `edit` for each single-block function of `module`, and erases what it
 /// leaves unused. Fails if the target cannot be loaded.
-mlir::LogicalResult editFunctions(mlir::ModuleOp module, llvm::StringRef pass,
-                                  const PipelineOptions &options,
-                                  llvm::function_ref<void(Editor)> edit);
+mlir::LogicalResult
+editFunctions(mlir::ModuleOp module, llvm::StringRef pass,
+              const PipelineOptions &options,
+              llvm::function_ref<mlir::LogicalResult(Editor)> edit);
 
-void eraseUnusedOps(mlir::Block &block);
+/// A pass that edits each function. `Generated` is its base from Passes.td.
+template <typename Generated>
+class EditingPass : public Generated {
+public:
+  using Base = EditingPass;
+  using Generated::Generated;
+
+protected:
+  virtual mlir::LogicalResult edit(Editor editor) = 0;
+
+  void runOnOperation() final {
+    if (failed(editFunctions(
+            this->getOperation(), this->getArgument(),
+            {this->target, this->exact, llvm::to_vector(this->keep)},
+            [&](Editor editor) { return edit(editor); })))
+      this->signalPassFailure();
+  }
+};
 
 /// `floats` as codes on `grid`, and `codes` as floats of `type`. Each reuses an
 /// op that already computes the value, and is available wherever its input is.
 mlir::Value quantize(mlir::Location location, mlir::Value floats, Grid grid);
 mlir::Value dequantize(mlir::Location location, mlir::Value codes,
                        mlir::Type type);
+
+/// Has `use` read its value rounded to `grid`.
+void putOnGrid(mlir::OpOperand &use, Grid grid);
 
 } // namespace qfuse
 

@@ -241,14 +241,13 @@ void Folder::foldArithmetic(Operation *op) {
 }
 
 namespace {
-struct FoldBatchNorm final : qfuse::impl::FoldBatchNormPassBase<FoldBatchNorm> {
+struct FoldBatchNorm final
+    : EditingPass<qfuse::impl::FoldBatchNormPassBase<FoldBatchNorm>> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(editFunctions(getOperation(), getArgument(),
-                             {target, exact, llvm::to_vector(keep)},
-                             [](Editor editor) { Folder(editor).run(); })))
-      signalPassFailure();
+  LogicalResult edit(Editor editor) override {
+    Folder(editor).run();
+    return success();
   }
 };
 } // namespace

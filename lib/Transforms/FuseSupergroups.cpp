@@ -113,14 +113,12 @@ static void fuseSupergroups(Editor editor) {
 
 namespace {
 struct FuseSupergroups final
-    : qfuse::impl::FuseSupergroupsPassBase<FuseSupergroups> {
+    : EditingPass<qfuse::impl::FuseSupergroupsPassBase<FuseSupergroups>> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(editFunctions(getOperation(), getArgument(),
-                             {target, exact, llvm::to_vector(keep)},
-                             fuseSupergroups)))
-      signalPassFailure();
+  LogicalResult edit(Editor editor) override {
+    fuseSupergroups(editor);
+    return success();
   }
 };
 } // namespace

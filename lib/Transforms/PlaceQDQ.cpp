@@ -1,7 +1,8 @@
 // Gives each integer kernel quantized inputs.
 
-#include "Editor.h"
+#include "Placing.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
@@ -13,7 +14,6 @@ namespace qfuse {
 
 using namespace mlir;
 using namespace qfuse;
-using numerics::Quantizer;
 
 /// Wider bounds are a guard against overflow rather than an activation, and say
 /// nothing of where the values lie.
@@ -103,108 +103,167 @@ static void mergeQuantizers(Editor editor) {
 namespace {
 class Placer {
 public:
-  explicit Placer(Editor editor)
-      : editor(editor), plan(editor.block, editor.target), ranges(plan) {
-    for (auto op : editor.block.getOps<DequantizeOp>())
-      if (Grid grid = Grid::of(op.getInput());
-          grid.isPerTensor() && !isConstant(op)) {
-        style = grid.getChannel();
-        break;
-      }
-  }
+  Placer(Editor editor, const Calibration &calibration,
+         const Exclusions &exclusions)
+      : editor(editor), plan(editor.block, editor.target), ranges(plan),
+        finder(editor.block, calibration), exclusions(exclusions),
+        hasData(!calibration.empty()) {}
 
-  void run() {
-    // A model that quantizes no activation is not a QAT model.
-    if (!style)
-      return;
-    for (const Plan::Group &group : plan.getGroups())
-      if (isMeantForIntegers(group))
-        for (auto [index, op] : llvm::enumerate(group))
-          for (OpOperand &operand : op->getOpOperands())
-            if (index == 0 || operand.get().getDefiningOp() != group[index - 1])
-              place(operand);
-  }
+  void run();
 
 private:
-  bool isMeantForIntegers(const Plan::Group &group);
+  std::optional<Style> findStyle() const;
+  void findWanted();
+  bool isMeantForIntegers(const Plan::Group &group) const;
+  SmallVector<OpOperand *> getFloatInputs(const Plan::Group &group) const;
   Grid getGridFromBounds(Value value) const;
-  void place(OpOperand &operand);
+  void place(OpOperand &operand, const Plan::Group &group);
 
   Editor editor;
   Plan plan;
   Ranges ranges;
-  /// One of the model's own quantizers, which new ones take after.
-  std::optional<Quantizer> style;
+  GridFinder finder;
+  const Exclusions &exclusions;
+  bool hasData;
+  Style style;
+  /// Floats that will be quantized, as they are or after being moved.
+  DenseSet<Value> wanted;
 };
 } // namespace
 
+/// New quantizers take after the model's own.
+std::optional<Style> Placer::findStyle() const {
+  std::optional<Style> found;
+  for (auto op : editor.block.getOps<DequantizeOp>())
+    if (Grid grid = Grid::of(op.getInput());
+        grid.isPerTensor() && !isConstant(op)) {
+      found = found.value_or(Style{grid.getStorage(), true});
+      found->isSymmetric &= grid.getChannel().isSymmetric();
+    }
+  return found;
+}
+
 /// A layer is meant for integers if its weight is quantized, and a group
 /// without one if its result is.
-bool Placer::isMeantForIntegers(const Plan::Group &group) {
-  auto anchor = dyn_cast<WeightedOpInterface>(group.front());
-  if (!anchor)
-    return !!ranges.getTrainedGrid(group.back()->getResult(0));
-  Value weight = anchor.getWeightMutable().get();
-  if (ranges.getGrid(weight))
-    return true;
-  editor.ledger.refuse({"quantize-input", anchor->getResult(0), {anchor}},
-                       "the layer stays float: its weight has no quantizer");
-  return false;
+bool Placer::isMeantForIntegers(const Plan::Group &group) const {
+  if (auto anchor = dyn_cast<WeightedOpInterface>(group.front()))
+    return !!ranges.getGrid(anchor.getWeightMutable().get());
+  Value result = group.back()->getResult(0);
+  return ranges.getTrainedGrid(result) || (hasData && wanted.contains(result));
+}
+
+/// What the group reads in float although the target wants codes.
+SmallVector<OpOperand *>
+Placer::getFloatInputs(const Plan::Group &group) const {
+  SmallVector<OpOperand *> inputs;
+  for (auto [index, op] : llvm::enumerate(group)) {
+    if (!editor.target.wantsQuantizedInputs(op) || exclusions.contains(op))
+      continue;
+    auto anchor = dyn_cast<WeightedOpInterface>(op);
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value value = operand.get();
+      if ((index == 0 || value.getDefiningOp() != group[index - 1]) &&
+          !isConstant(value) && !ranges.getGrid(value) &&
+          (!anchor || operand == anchor.getInputMutable()))
+        inputs.push_back(&operand);
+    }
+  }
+  return inputs;
+}
+
+void Placer::findWanted() {
+  DenseMap<Operation *, const Plan::Group *> groupsByEnd;
+  for (const Plan::Group &group : plan.getGroups())
+    groupsByEnd[group.back()] = &group;
+  auto isWanted = [&](Value value) { return wanted.contains(value); };
+  for (Operation &op : llvm::reverse(editor.block)) {
+    if (isa<QuantizeOp>(op))
+      wanted.insert(op.getOperand(0));
+    bool makesCodes = llvm::any_of(op.getResults(), isWanted);
+    if (CommutingOpInterface movable = plan.getMovable(&op);
+        movable && makesCodes)
+      for (OpOperand *operand : movable.getDataOperands())
+        wanted.insert(operand->get());
+    if (const Plan::Group *group = groupsByEnd.lookup(&op);
+        group && isMeantForIntegers(*group))
+      for (OpOperand *operand : getFloatInputs(*group))
+        if (makesCodes || isa<WeightedOpInterface>(operand->getOwner()))
+          wanted.insert(operand->get());
+  }
 }
 
 Grid Placer::getGridFromBounds(Value value) const {
   numerics::Range bounds = ranges.getBounds(value);
-  float magnitude = std::max(-bounds.low, bounds.high);
-  if (magnitude <= 0 || magnitude > maxUsefulBound)
-    return {};
-  Quantizer quantizer = style->isSymmetric()
-                            ? Quantizer::symmetric(style->storage, bounds)
-                            : Quantizer::asymmetric(style->storage, bounds);
-  quantizer.scale = roundTo(getElementTypeOrSelf(value), quantizer.scale);
-  return std::isnormal(quantizer.scale)
-             ? Grid::perTensor(value.getContext(), quantizer)
+  return std::max(-bounds.low, bounds.high) <= maxUsefulBound
+             ? style.cover(bounds, value.getType())
              : Grid();
 }
 
-void Placer::place(OpOperand &operand) {
+/// Whether `op` is a matrix product that is not on rows of samples.
+static bool isOnTokens(Operation *op) {
+  auto anchor = dyn_cast<WeightedOpInterface>(op);
+  return anchor && anchor.getResultChannelAxis() != 1U;
+}
+
+void Placer::place(OpOperand &operand, const Plan::Group &group) {
   Operation *reader = operand.getOwner();
   Value value = operand.get();
-  auto anchor = dyn_cast<WeightedOpInterface>(reader);
-  if (!editor.target.wantsQuantizedInputs(reader) || isConstant(value) ||
-      ranges.getGrid(value) || (anchor && operand != anchor.getInputMutable()))
+  bool isSkip = isa<PointwiseOpInterface>(reader);
+  // A sum that stays float loses nothing by reading floats. In a transformer
+  // these are the residual stream, whose outliers no 8-bit grid holds.
+  bool staysFloat = isSkip && !wanted.contains(group.back()->getResult(0));
+  if (staysFloat && isOnTokens(group.front()))
     return;
 
-  bool isSkip = isa<PointwiseOpInterface>(reader);
+  GridFinder::Choice choice{ranges.getTrainedGrid(value),
+                            "the grid trained on the same values"};
+  if (!choice.grid && staysFloat && hasData)
+    return;
+  if (!choice.grid)
+    choice = finder.find(value, style);
+  if (Grid bounded = choice.grid ? Grid() : getGridFromBounds(value))
+    choice = {bounded, "a grid from its activation's bounds"};
+
   Site site{isSkip ? "quantize-skip" : "quantize-input", value, {reader}};
-  Grid trained = ranges.getTrainedGrid(value);
-  Grid grid = trained ? trained : getGridFromBounds(value);
-  if (!grid)
-    return editor.ledger.refuse(
-        site, "the tensor stays float: the model holds no range for it");
-  Location nowhere = UnknownLoc::get(value.getContext());
-  if (editor.ledger.propose(
-          EditKind::Requantizing, site,
-          trained
-              ? "a float input now takes the grid trained on the same values"
-              : "a float input now takes a grid from its activation's bounds"))
-    operand.set(
-        dequantize(nowhere, quantize(nowhere, value, grid), value.getType()));
+  if (!choice.grid)
+    editor.ledger.refuse(site, "the tensor stays float: " + choice.reason);
+  else if (editor.ledger.propose(EditKind::Requantizing, site,
+                                 "a float input now takes " + choice.reason))
+    putOnGrid(operand, choice.grid);
+}
+
+void Placer::run() {
+  // A model that quantizes no activation is not a QAT model.
+  std::optional<Style> found = findStyle();
+  if (!found)
+    return;
+  style = *found;
+  findWanted();
+  for (const Plan::Group &group : plan.getGroups()) {
+    Operation *head = group.front();
+    if (isMeantForIntegers(group))
+      for (OpOperand *operand : getFloatInputs(group))
+        place(*operand, group);
+    else if (isa<WeightedOpInterface>(head) && !exclusions.contains(head))
+      editor.ledger.refuse(
+          {"quantize-input", head->getResult(0), {head}},
+          "the layer stays float: its weight has no quantizer");
+  }
 }
 
 namespace {
-struct PlaceQDQ final : qfuse::impl::PlaceQDQPassBase<PlaceQDQ> {
+struct PlaceQDQ final : PlacingPass<qfuse::impl::PlaceQDQPassBase<PlaceQDQ>> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(editFunctions(getOperation(), getArgument(),
-                             {target, exact, llvm::to_vector(keep)},
-                             [](Editor editor) {
-                               mergeQuantizers(editor);
-                               storeWeights(editor);
-                               storeTransposedWeights(editor);
-                               Placer(editor).run();
-                             })))
-      signalPassFailure();
+  LogicalResult place(Editor editor, const Calibration &known) override {
+    mergeQuantizers(editor);
+    storeWeights(editor);
+    storeTransposedWeights(editor);
+    if (config.empty() || !editor.target.obeysRecipe)
+      Placer(editor, known,
+             *Exclusions::find(getOperation(), exclude, /*mustMatch=*/false))
+          .run();
+    return success();
   }
 };
 } // namespace

@@ -268,14 +268,13 @@ void Propagator::run() {
 }
 
 namespace {
-struct PropagateQDQ final : qfuse::impl::PropagateQDQPassBase<PropagateQDQ> {
+struct PropagateQDQ final
+    : EditingPass<qfuse::impl::PropagateQDQPassBase<PropagateQDQ>> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(editFunctions(getOperation(), getArgument(),
-                             {target, exact, llvm::to_vector(keep)},
-                             [](Editor editor) { Propagator(editor).run(); })))
-      signalPassFailure();
+  LogicalResult edit(Editor editor) override {
+    Propagator(editor).run();
+    return success();
   }
 };
 } // namespace

@@ -80,14 +80,12 @@ static void unifyScales(Editor editor) {
 
 namespace {
 struct UnifyConcatScales final
-    : qfuse::impl::UnifyConcatScalesPassBase<UnifyConcatScales> {
+    : EditingPass<qfuse::impl::UnifyConcatScalesPassBase<UnifyConcatScales>> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(editFunctions(getOperation(), getArgument(),
-                             {target, exact, llvm::to_vector(keep)},
-                             unifyScales)))
-      signalPassFailure();
+  LogicalResult edit(Editor editor) override {
+    unifyScales(editor);
+    return success();
   }
 };
 } // namespace

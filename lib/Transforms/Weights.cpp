@@ -14,9 +14,6 @@ using llvm::Error;
 using llvm::Expected;
 using numerics::Quantizer;
 
-/// The largest int32 bias that leaves the other half of the range to the sum.
-constexpr double maxBiasCode = 1 << 30;
-
 static Value getWeight(WeightedOpInterface layer) {
   return layer.getWeightMutable().get();
 }
@@ -60,8 +57,7 @@ static void forEachChannel(WeightedOpInterface layer,
   });
 }
 
-/// What the layer adds to each channel, its bias factor included.
-static Expected<std::vector<double>> readBias(WeightedOpInterface layer) {
+Expected<std::vector<double>> qfuse::readBias(WeightedOpInterface layer) {
   size_t channels = *getNumChannels(layer);
   std::vector<double> offsets(channels);
   Value bias = getBias(layer);
@@ -303,14 +299,35 @@ void qfuse::setParameters(WeightedOpInterface layer,
   layer.getBiasMutable().assign(bias);
 }
 
+void qfuse::setConstant(OpOperand &use, const std::vector<float> &floats,
+                        Grid grid) {
+  OpBuilder builder(use.getOwner());
+  auto type = cast<TensorType>(use.get().getType());
+  if (!grid)
+    return use.set(createReplacement(builder, use.get(), type, {}, floats));
+  std::vector<int32_t> codes(floats.size());
+  SmallVector<Quantizer> channels = grid.getChannels();
+  forEachRun(type.getShape(), grid.getAxis(),
+             [&](size_t begin, size_t end, size_t channel) {
+               for (size_t i = begin; i < end; ++i)
+                 codes[i] = channels[channel].quantize(floats[i]);
+             });
+  use.set(createReplacement(builder, use.get(), type, grid, codes));
+}
+
 bool qfuse::rescaleBias(WeightedOpInterface layer, Grid input) {
-  Value bias = getBias(layer), biasCodes = getCodes(bias);
-  Value weightCodes = getCodes(getWeight(layer));
-  if (!input || !input.isPerTensor() || !biasCodes || !weightCodes ||
-      Grid::of(biasCodes).getStorage().bits != 32 || !isConstant(bias) ||
-      !getElementTypeOrSelf(bias).isF32())
+  Value codes = getCodes(getBias(layer));
+  return codes && Grid::of(codes).getStorage().bits == 32 &&
+         quantizeBias(layer, input);
+}
+
+bool qfuse::quantizeBias(WeightedOpInterface layer, Grid input) {
+  Value bias = getBias(layer), weightCodes = getCodes(getWeight(layer));
+  if (!input || !input.isPerTensor() || !bias || !weightCodes ||
+      !isConstant(bias) || !getElementTypeOrSelf(bias).isF32())
     return false;
-  Grid weight = Grid::of(weightCodes), old = Grid::of(biasCodes);
+  Grid weight = Grid::of(weightCodes);
+  Grid old = getCodes(bias) ? Grid::of(getCodes(bias)) : Grid();
   ArrayRef<int64_t> shape = getShape(bias);
   size_t count = weight.getNumChannels();
   if (!weight.isPerTensor() &&
@@ -327,7 +344,8 @@ bool qfuse::rescaleBias(WeightedOpInterface layer, Grid input) {
   };
   std::optional<std::vector<float>> floats = readFloats(bias);
   if (!floats ||
-      llvm::all_of(llvm::seq(std::max(count, old.getNumChannels())), matches))
+      (old && old.getStorage().bits == 32 &&
+       llvm::all_of(llvm::seq(std::max(count, old.getNumChannels())), matches)))
     return false;
 
   std::vector<int32_t> codes;
@@ -336,6 +354,8 @@ bool qfuse::rescaleBias(WeightedOpInterface layer, Grid input) {
         std::isnormal(quantizer.scale) &&
         std::abs(value) / quantizer.scale <= maxBiasCode)
       codes.push_back(quantizer.quantize(value));
+  if (!old && codes.size() != floats->size())
+    return false;
 
   OpBuilder builder(layer);
   auto type = cast<TensorType>(bias.getType());

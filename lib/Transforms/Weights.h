@@ -42,8 +42,22 @@ llvm::Expected<Parameters> foldBefore(WeightedOpInterface layer,
 /// Gives `layer` constants of its own with these values.
 void setParameters(WeightedOpInterface layer, const Parameters &parameters);
 
-/// Moves an int32 bias to the scale of the layer's sums, given the grid of its
-/// input, or to float if it does not fit there. Returns whether it had to.
+/// What the layer adds to each channel, its bias factor included.
+llvm::Expected<std::vector<double>> readBias(WeightedOpInterface layer);
+
+/// The largest int32 bias that leaves the other half of the range to the sum.
+inline constexpr double maxBiasCode = 1 << 30;
+
+/// Has `use` read a constant of its own that takes the old one's names: these
+/// floats, or if there is a `grid`, the codes nearest to them.
+void setConstant(mlir::OpOperand &use, const std::vector<float> &floats,
+                 Grid grid = {});
+
+/// Stores the bias as int32 at the scale of the layer's sums, given the grid of
+/// its input, or as floats if it does not fit there. Returns whether it had to.
+bool quantizeBias(WeightedOpInterface layer, Grid input);
+
+/// The same for a bias that is int32 already.
 bool rescaleBias(WeightedOpInterface layer, Grid input);
 
 } // namespace qfuse

@@ -1,19 +1,28 @@
-"""Repair quantized ONNX models, and compile them to int8 tensor-core kernels."""
+"""Quantize and repair ONNX models, and compile them to int8 tensor-core kernels."""
 
-from qfuse._api import Result, compile, optimize, run
+from qfuse._api import Result, calibrate, compile, optimize, quantize, run
 from qfuse._core import Error
 from qfuse._core import version as __version__
-from qfuse._report import Counts, Entry, Launch, Report
+from qfuse._histogram import Histogram, search_range
+from qfuse._images import Images
+from qfuse._report import Counts, Entry, Launch, Layer, Output, Report
 
 __all__ = [
     "Counts",
     "Entry",
     "Error",
+    "Histogram",
+    "Images",
     "Launch",
+    "Layer",
+    "Output",
     "Report",
     "Result",
     "__version__",
+    "calibrate",
     "compile",
     "optimize",
+    "quantize",
     "run",
+    "search_range",
 ]

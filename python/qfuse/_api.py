@@ -11,8 +11,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qfuse import _core
+from qfuse._data import Data
 from qfuse._files import StrPath, write_arrays, write_text
+from qfuse._host import Host
 from qfuse._report import Report, parse_report
+
+Names = str | Sequence[str]
+Paths = StrPath | Sequence[StrPath]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The options of the passes, as the C++ driver reads them."""
+
+    target: StrPath
+    exact: bool
+    keep: list[str]
+    ranges: list[StrPath]
+    calibrator: str
+    quantize: bool = False
+    config: StrPath = ""
+    exclude: Sequence[str] = ()
+    equalize: bool = False
+    correct_bias: bool = False
 
 
 def optimize(
@@ -21,15 +42,87 @@ def optimize(
     *,
     target: StrPath = "generic",
     exact: bool = False,
-    keep: Sequence[str] = (),
+    keep: Names = (),
+    data: Data | None = None,
+    ranges: Paths = (),
+    calibrator: str = "mse",
+    max_error: float | None = None,
     report: StrPath | None = None,
+    progress: bool | None = None,
 ) -> Report:
     """Repair the ONNX file `model` for `target` and write it to `output`.
 
     `exact` forbids edits that requantize, and `keep` forbids edits by id or by rule.
-    The returned report is also written to `report` as JSON. Raises `Error` on bad input.
+    Ranges that the file lacks come from the files `ranges`, or from the samples in `data`
+    by way of `calibrator`. With `data` the result's error is measured, and the costliest
+    edits are denied until it is at most `max_error`. A progress bar is shown on a terminal,
+    or as `progress` says. The returned report is also written to `report` as JSON.
+    Raises `Error` on bad input.
     """
-    return _finish(_core.optimize(model, output, os.fspath(target), exact, _ids(keep)), report)
+    pipeline = Pipeline(target, exact, _names(keep), _paths(ranges), calibrator)
+    with Host(data, progress) as host:
+        text = _core.optimize(model, output, pipeline, host, _limit(max_error), "", "1.0.0")
+    return _finish(text, report)
+
+
+def quantize(
+    model: StrPath,
+    output: StrPath,
+    data: Data | None = None,
+    *,
+    target: StrPath = "generic",
+    config: StrPath | None = None,
+    calibrator: str = "mse",
+    ranges: Paths = (),
+    exclude: Names = (),
+    keep: Names = (),
+    max_error: float | None = None,
+    equalize: bool | None = None,
+    correct_bias: bool | None = None,
+    encodings: StrPath | None = None,
+    encodings_version: str = "1.0.0",
+    report: StrPath | None = None,
+    progress: bool | None = None,
+) -> Report:
+    """Quantize the float layers of the ONNX file `model` and write it to `output`.
+
+    `config` is an AIMET config file, and `exclude` has names of nodes or glob patterns.
+    `equalize` and `correct_bias` are on unless there is a config. The grids are also
+    written to `encodings` in AIMET's format. The other options are those of `optimize`.
+    """
+    pipeline = Pipeline(
+        target,
+        exact=False,
+        keep=_names(keep),
+        ranges=_paths(ranges),
+        calibrator=calibrator,
+        quantize=True,
+        config=config or "",
+        exclude=_names(exclude),
+        equalize=not config if equalize is None else equalize,
+        correct_bias=not config if correct_bias is None else correct_bias,
+    )
+    with Host(data, progress) as host:
+        text = _core.optimize(
+            model, output, pipeline, host, _limit(max_error), encodings or "", encodings_version
+        )
+    return _finish(text, report)
+
+
+def calibrate(
+    model: StrPath,
+    output: StrPath,
+    data: Data | None = None,
+    *,
+    ranges: Paths = (),
+    progress: bool | None = None,
+) -> int:
+    """Write the statistics of `model` on `data` to `output`, merged with the files `ranges`.
+
+    Returns the number of samples that the file stands for.
+    """
+    with Host(data, progress) as host:
+        return _core.calibrate(model, output, host, _paths(ranges))
 
 
 def compile(
@@ -39,15 +132,21 @@ def compile(
     arch: str = "sm_80",
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     exact: bool = False,
-    keep: Sequence[str] = (),
+    keep: Names = (),
+    data: Data | None = None,
+    ranges: Paths = (),
+    calibrator: str = "mse",
     report: StrPath | None = None,
+    progress: bool | None = None,
 ) -> Report:
     """Repair the ONNX file `model` and write an engine for `arch` to `output`.
 
     `input_shapes` fixes dynamic dimensions. The other options are those of `optimize`.
     """
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
-    text = _core.compile(model, output, arch, _find_ptxas(), shapes, exact, _ids(keep))
+    pipeline = Pipeline("cuda", exact, _names(keep), _paths(ranges), calibrator)
+    with Host(data, progress) as host:
+        text = _core.compile(model, output, pipeline, host, arch, _find_ptxas(), shapes)
     return _finish(text, report)
 
 
@@ -88,8 +187,18 @@ def run(
     return Result(outputs, device_name, simulated)
 
 
-def _ids(keep: Sequence[str]) -> list[str]:
-    return [keep] if isinstance(keep, str) else list(keep)
+def _names(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _paths(paths: Paths) -> list[StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def _limit(error: float | None) -> float | None:
+    if error is not None and not 0 <= error < 1:
+        raise _core.Error(f"the largest error is a share from 0 to 1, such as 0.05, not {error}")
+    return error
 
 
 def _finish(text: str, path: StrPath | None) -> Report:

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import qfuse
 from qfuse._files import read_arrays
@@ -25,28 +26,63 @@ def _report_path(text: str) -> str:
     return text
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in re.split(r"[,\s]+", text.strip("[]() "))]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form 0.5,0.5,0.5") from None
+
+
+def _size(text: str) -> list[int]:
+    if not re.fullmatch(r"\s*[0-9]{1,9}\s*([xX,]\s*[0-9]{1,9}\s*)?", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form 224 or 480x640")
+    return [int(side) for side in re.split(r"[xX,]", text)]
+
+
+def _share(text: str) -> float:
+    text = text.strip().lower()
+    try:
+        if text.endswith("db"):
+            return float(10 ** (-float(text[:-2]) / 20))
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form 0.05, 5% or 26dB") from None
+
+
+def _data(args: argparse.Namespace) -> qfuse.Images | None:
+    """A folder of images is the general case: other files take none of its options."""
+    if args.data is None:
+        return None
+    mean, std = (lists and [x for xs in lists for x in xs] for lists in (args.mean, args.std))
+    return qfuse.Images(args.data, args.size, mean, std, args.bgr)
+
+
+def _options(args: argparse.Namespace, *own: str) -> dict[str, Any]:
+    names = "keep", "ranges", "calibrator", "report", *own
+    return {"data": _data(args)} | {name: getattr(args, name) for name in names}
+
+
 def _optimize(args: argparse.Namespace) -> None:
     report = qfuse.optimize(
-        args.model,
-        args.output,
-        target=args.target,
-        exact=args.exact,
-        keep=args.keep,
-        report=args.report,
+        args.model, args.output, **_options(args, "target", "exact", "max_error")
     )
     print(f"{report}\n\nWrote {args.output} for the target {args.target}.")
 
 
+def _quantize(args: argparse.Namespace) -> None:
+    own = "config", "exclude", "equalize", "correct_bias", "encodings", "encodings_version"
+    report = qfuse.quantize(args.model, args.output, **_options(args, "target", "max_error", *own))
+    print(f"{report}\n\nWrote {args.output} for the target {args.target}.")
+
+
+def _calibrate(args: argparse.Namespace) -> None:
+    samples = qfuse.calibrate(args.model, args.output, _data(args), ranges=args.ranges)
+    print(f"Wrote {args.output}: the statistics of {samples} samples.")
+
+
 def _compile(args: argparse.Namespace) -> None:
-    report = qfuse.compile(
-        args.model,
-        args.output,
-        arch=args.arch,
-        input_shapes=dict(args.input_shape),
-        exact=args.exact,
-        keep=args.keep,
-        report=args.report,
-    )
+    options = _options(args, "arch", "exact")
+    report = qfuse.compile(args.model, args.output, input_shapes=dict(args.input_shape), **options)
     print(f"{report}\n\nWrote {args.output}: {len(report.launches)} launches for {args.arch}.")
 
 
@@ -67,6 +103,57 @@ def _run(args: argparse.Namespace) -> None:
     for name, array in result.outputs.items():
         print(printable(f"  {name}: {array.dtype} {list(array.shape)}"))
     print(f"Wrote {args.output}.")
+
+
+def _add_data_options(sub: argparse.ArgumentParser) -> None:
+    group = sub.add_argument_group("calibration")
+    group.add_argument(
+        "--data", metavar="D", help="samples: a .npy, a .npz, or a folder of those or of images"
+    )
+    group.add_argument(
+        "--ranges",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="statistics from `qfuse calibrate`, AIMET encodings or a TensorRT cache",
+    )
+    group.add_argument(
+        "--size", type=_size, metavar="HxW", help="of images; by default the model's"
+    )
+    for name in "mean", "std":
+        group.add_argument(
+            f"--{name}",
+            type=_numbers,
+            action="extend",
+            nargs="+",
+            metavar="R,G,B",
+            help="of pixels from 0 to 1; by default ImageNet's",
+        )
+    group.add_argument("--bgr", action="store_true", help="give images with blue first")
+
+
+def _add_recipe_options(sub: argparse.ArgumentParser) -> None:
+    group = sub.add_argument_group("recipe")
+    group.add_argument("--config", metavar="AIMET.json", help="what to quantize, and how")
+    group.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="NODE",
+        help="leave a node in float; a name, or a pattern such as '*head*'",
+    )
+    for name, summary in [
+        ("equalize", "even out channels between layers"),
+        ("correct-bias", "cancel the mean error of rounded weights"),
+    ]:
+        group.add_argument(
+            f"--{name}",
+            action=argparse.BooleanOptionalAction,
+            help=f"{summary}; on unless there is a config",
+        )
+    group.add_argument("--encodings", metavar="FILE", help="write the grids in AIMET's format")
+    group.add_argument("--encodings-version", default="1.0.0", choices=["0.6.1", "1.0.0", "2.0.0"])
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -90,10 +177,12 @@ def _parser() -> argparse.ArgumentParser:
         return sub
 
     optimize = command(_optimize, "repair a Q/DQ model", "OUT.onnx", "qat.onnx -o fast.onnx")
-    optimize.add_argument(
-        "--target", default="generic", help="generic (the default), cuda, or a target's JSON file"
+    quantize = command(
+        _quantize, "quantize a float model", "OUT.onnx", "float.onnx --data images -o int8.onnx"
     )
-
+    calibrate = command(
+        _calibrate, "collect or merge statistics", "S.json", "float.onnx --data images -o s.json"
+    )
     compile = command(_compile, "repair and compile a Q/DQ model", "M.qfx", "qat.onnx -o net.qfx")
     compile.add_argument("--arch", default="sm_80", help="sm_80 (the default) or later")
     compile.add_argument(
@@ -105,15 +194,35 @@ def _parser() -> argparse.ArgumentParser:
         help="fix an input's dynamic dimensions",
     )
 
-    for sub in optimize, compile:
+    for sub in optimize, quantize, calibrate, compile:
         sub.add_argument("model", metavar="MODEL.onnx")
+        _add_data_options(sub)
+    for sub in optimize, compile:
         sub.add_argument("--exact", action="store_true", help="make no edit that requantizes")
+    for sub in optimize, quantize:
+        sub.add_argument(
+            "--target", default="generic", help="generic (the default), cuda, or a target's file"
+        )
+        sub.add_argument(
+            "--max-error",
+            type=_share,
+            metavar="E",
+            help="deny the costliest edits until no output is further off: 0.05, 5%% or 26dB",
+        )
+    for sub in optimize, quantize, compile:
+        sub.add_argument(
+            "--calibrator",
+            default="mse",
+            metavar="NAME",
+            help="mse (the default), max, percentile, percentile:99.9, entropy or tf_enhanced",
+        )
         sub.add_argument(
             "--keep", action="append", default=[], metavar="ID", help="forbid an edit or a rule"
         )
         sub.add_argument(
             "--report", type=_report_path, metavar="R.json", help="list every edit and refusal"
         )
+    _add_recipe_options(quantize)
 
     run = command(_run, "run an engine", "Y.npz", "net.qfx --input x.npy -o y.npz")
     run.add_argument("engine", metavar="M.qfx")
@@ -139,4 +248,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         print("qfuse: error: out of memory", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0

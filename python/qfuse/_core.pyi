@@ -1,33 +1,51 @@
 from collections.abc import Sequence
-from os import PathLike
 
 import numpy as np
 from numpy.typing import NDArray
+
+from qfuse._api import Pipeline
+from qfuse._files import StrPath
+from qfuse._host import Host
 
 version: str
 
 class Error(Exception): ...
 
+class Histogram:
+    def add(self, values: NDArray[np.float32], /) -> None: ...
+    def add_on_device(self, address: int, size: int, /) -> None: ...
+    def merge(self, other: Histogram, /) -> None: ...
+    def choose_range(self, method: str, symmetric: bool, /) -> tuple[float, float]: ...
+    def magnitudes(self) -> list[int]: ...
+    def width(self) -> float: ...
+    @property
+    def non_finite(self) -> int: ...
+
+def search_range(counts: NDArray[np.uint64], limit: float, method: str, /) -> float: ...
+def search_on_device(address: int, bins: int, method: str, /) -> int: ...
 def optimize(
-    model: str | PathLike[str],
-    output: str | PathLike[str],
-    target: str,
-    exact: bool,
-    keep: Sequence[str],
+    model: StrPath,
+    output: StrPath,
+    pipeline: Pipeline,
+    host: Host,
+    max_error: float | None,
+    encodings: StrPath,
+    encodings_version: str,
     /,
 ) -> str: ...
 def compile(
-    model: str | PathLike[str],
-    output: str | PathLike[str],
+    model: StrPath,
+    output: StrPath,
+    pipeline: Pipeline,
+    host: Host,
     arch: str,
     ptxas: str,
     input_shapes: dict[str, list[int]],
-    exact: bool,
-    keep: Sequence[str],
     /,
 ) -> str: ...
+def calibrate(model: StrPath, output: StrPath, host: Host, shards: list[StrPath], /) -> int: ...
 def run(
-    engine: str | PathLike[str],
+    engine: StrPath,
     inputs: Sequence[tuple[str, str, Sequence[int], NDArray[np.uint8]]],
     device: str,
     profiled: bool,

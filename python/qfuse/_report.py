@@ -1,10 +1,13 @@
-"""What `optimize` and `compile` did, as objects and as a summary for a terminal."""
+"""What `optimize`, `quantize` and `compile` did, as objects and as a summary for a terminal."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
+
+LARGE_ERROR = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,34 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Output:
+    """An output of the model, or the part `begin:end` of it along `axis`."""
+
+    name: str
+    error: float
+    """The root mean square of the difference from the input model, over that of its values."""
+    axis: int | None = None
+    begin: int | None = None
+    end: int | None = None
+
+    @property
+    def label(self) -> str:
+        if self.axis is None:
+            return self.name
+        return f"{self.name}[{':, ' * self.axis}{self.begin}:{self.end}]"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The result of a convolution or matrix product."""
+
+    id: str
+    nodes: list[str]
+    error: float
+    """As for an output, so it includes the error of all that came before."""
+
+
+@dataclass(frozen=True)
 class Report:
     """`str(report)` is the summary that the command prints."""
 
@@ -54,6 +85,14 @@ class Report:
     supergroups: list[Entry]
     refusals: list[Entry]
     launches: list[Launch]
+    samples: int
+    judged_samples: int
+    missing_ranges: int
+    """How many tensors stay float only for want of a range."""
+    outputs: list[Output]
+    layers: list[Layer]
+    denied: list[str]
+    """The edits that `max_error` ruled out."""
 
     def __str__(self) -> str:
         return "\n".join(printable(line) for line in _summarize(self))
@@ -73,6 +112,12 @@ def parse_report(text: str) -> Report:
         entries(fields["supergroups"]),
         entries(fields["refusals"]),
         [Launch(**launch) for launch in fields["launches"]],
+        fields["samples"],
+        fields["judged_samples"],
+        fields["missing_ranges"],
+        [Output(**output) for output in fields["outputs"]],
+        [Layer(**layer) for layer in fields["layers"]],
+        fields["denied"],
     )
 
 
@@ -98,7 +143,29 @@ def _by_rule(entries: Iterable[Entry]) -> Iterator[str]:
         yield f"      {first.reason}"
 
 
+def _error(error: float) -> str:
+    return f"{error:.2%} ({-20 * math.log10(error):.1f} dB)" if error else "none"
+
+
+def _errors(report: Report, most: int = 6) -> Iterator[str]:
+    outputs = sorted(report.outputs, key=lambda output: -output.error)
+    yield ""
+    yield f"Error against the input model, on {report.judged_samples} samples:"
+    for output in outputs[:most]:
+        yield f"  {output.label}: {_error(output.error)}"
+    if report.layers:
+        worst = max(report.layers, key=lambda layer: layer.error)
+        yield f"  worst of {len(report.layers)} layers, {worst.id}: {_error(worst.error)}"
+    if report.denied:
+        yield f"  Denied to stay within --max-error: {', '.join(report.denied)}"
+    elif outputs[0].error > LARGE_ERROR:
+        yield "  That is a lot. --max-error finds the edits that cause it, and denies them."
+
+
 def _summarize(report: Report) -> Iterator[str]:
+    if report.missing_ranges:
+        yield f"Tensors that stay float for want of a range: {report.missing_ranges}. Give --data."
+        yield ""
     passes = defaultdict(list)
     for edit in report.edits:
         passes[edit.pass_name].append(f"{edit.rule} ({edit.kind})")
@@ -116,10 +183,15 @@ def _summarize(report: Report) -> Iterator[str]:
     yield f"{'float layers':21}{before.float_anchors} -> {after.float_anchors} of {after.anchors}"
     if report.launches:
         yield f"{'on tensor cores':21}{sum(k.tensor_cores for k in report.launches)} launches"
+    if report.outputs:
+        yield from _errors(report)
 
     if lossy := [edit for edit in report.edits if edit.kind == "requantizing"]:
         yield ""
-        yield "These edits change values. Forbid one with --keep ID, or all with --exact:"
+        repairs = "qfuse-apply-recipe" not in passes
+        yield "These edits change values. Forbid one with --keep ID" + (
+            ", or all with --exact:" if repairs else ":"
+        )
         yield from _by_rule(lossy)
     if report.refusals:
         yield ""

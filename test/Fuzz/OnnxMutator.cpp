@@ -92,7 +92,7 @@ struct Mutator {
       graph.add_output()->set_name(name());
       return;
     case 5:
-      return pick(model.mutable_opset_import()).set_version(7 + random() % 20);
+      return pick(model.mutable_opset_import()).set_version(7 + random() % 23);
     case 6:
       return mutate(pick(node().mutable_attribute()));
     case 7:

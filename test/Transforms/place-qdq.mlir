@@ -38,7 +38,7 @@ func.func @quantizer_is_a_relu(%x: !f, %codes: !q) -> !f {
   %1 = qfuse.dequantize %0 : !relu to !f
   %w = qfuse.dequantize %codes : !q to !f
   %2 = qfuse.matmul %1, %w : (!f, !f) -> !f
-  // expected-remark @below {{the model holds no range for it}}
+  // expected-remark @below {{no range is known for it}}
   %3 = qfuse.add %2, %x : (!f, !f) -> !f
   return %3 : !f
 }
@@ -50,7 +50,7 @@ func.func @four_bits_are_not_lent(%x: !f, %codes: !q) -> !f {
   %1 = qfuse.dequantize %0 : tensor<2x2x!quant.uniform<i4:f32, 0.5>> to !f
   %w = qfuse.dequantize %codes : !q to !f
   %2 = qfuse.matmul %1, %w : (!f, !f) -> !f
-  // expected-remark @below {{the model holds no range for it}}
+  // expected-remark @below {{no range is known for it}}
   %3 = qfuse.add %2, %x : (!f, !f) -> !f
   return %3 : !f
 }
@@ -84,7 +84,7 @@ func.func @trained_after_transpose(%x: !f, %codes: !q) -> (!f, !fine) {
 // CHECK:         qfuse.matmul %arg0
 func.func @trained_on_a_part(%x: !f, %codes: !q) -> (!f, !fine) {
   %w = qfuse.dequantize %codes : !q to !f
-  // expected-remark @below {{the model holds no range for it}}
+  // expected-remark @below {{no range is known for it}}
   %0 = qfuse.matmul %x, %w : (!f, !f) -> !f
   %1 = qfuse.pick "Gather"(%x) data [0] : (!f) -> !f
   %2 = qfuse.quantize %1 : !f to !fine
@@ -107,7 +107,7 @@ func.func @relu6_bounds(%raw: !f, %codes: !q) -> !f {
 func.func @overflow_guard_bounds(%raw: !f, %codes: !q) -> !f {
   %x = qfuse.clamp %raw min 0.0 max 65504.0 : !f
   %w = qfuse.dequantize %codes : !q to !f
-  // expected-remark @below {{the model holds no range for it}}
+  // expected-remark @below {{no range is known for it}}
   %0 = qfuse.matmul %x, %w : (!f, !f) -> !f
   return %0 : !f
 }

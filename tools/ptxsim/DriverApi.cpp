@@ -284,6 +284,10 @@ Result cuLaunchKernel(FunctionHandle function, unsigned gridX, unsigned gridY,
 Result cuStreamCreate(StreamHandle *stream, unsigned) { return create(stream); }
 Result cuStreamDestroy_v2(StreamHandle stream) { return destroy(stream); }
 
+Result cuCtxSynchronize() {
+  return inContext(Result::IllegalState, [] {});
+}
+
 Result cuStreamSynchronize(StreamHandle stream) {
   return inContext(Result::IllegalState, [&] { refuseCapture(stream); });
 }

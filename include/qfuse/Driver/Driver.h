@@ -4,29 +4,49 @@
 #ifndef QFUSE_DRIVER_DRIVER_H
 #define QFUSE_DRIVER_DRIVER_H
 
+#include "qfuse/Driver/Host.h"
 #include "qfuse/Driver/Report.h"
 #include "qfuse/Target/CUDA/Compile.h"
 #include "qfuse/Target/ONNX/Import.h"
 #include "qfuse/Transforms/Passes.h"
-#include "llvm/Support/Error.h"
 
 namespace qfuse {
 
-/// Repairs the ONNX model at `input` and writes it to `output`.
+struct OptimizeOptions {
+  PipelineOptions pipeline;
+  /// If it has samples, they give the statistics unless `pipeline.stats` holds
+  /// some, and the result's error is measured on them.
+  Host *host = nullptr;
+  /// The costliest edits are denied until no output has a larger error.
+  std::optional<double> maxError;
+  /// Where to write the result's grids as AIMET encodings, and in which format.
+  std::string encodings, encodingsVersion = "1.0.0";
+};
+
+/// Repairs the ONNX model at `input` and writes it to `output`. With
+/// `pipeline.quantize`, its float layers are quantized first.
 llvm::Expected<Report> optimizeModel(llvm::StringRef input,
                                      llvm::StringRef output,
-                                     const PipelineOptions &options);
+                                     const OptimizeOptions &options);
 
 struct CompileOptions {
   ImportOptions import = {.freezeDefaults = true};
   PipelineOptions pipeline = {.target = "cuda"};
   CudaOptions cuda;
+  /// As for `optimizeModel`, except that no error is measured.
+  Host *host = nullptr;
 };
 
 /// Repairs the ONNX model at `input` and writes its engine to `output`.
 llvm::Expected<Report> compileModel(llvm::StringRef input,
                                     llvm::StringRef output,
                                     const CompileOptions &options);
+
+/// Writes to `output` the statistics of the model at `input` on the samples of
+/// `host`, merged with the files `shards`. Returns the number of samples in it.
+llvm::Expected<uint64_t> calibrateModel(llvm::StringRef input,
+                                        llvm::StringRef output, Host &host,
+                                        llvm::ArrayRef<std::string> shards);
 
 } // namespace qfuse
 

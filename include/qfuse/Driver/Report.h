@@ -5,6 +5,8 @@
 
 #include "qfuse/Analysis/Kernels.h"
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +22,25 @@ struct Report {
     std::string family, label;
     bool onTensorCores = false;
   };
+  /// The indices `[begin, end)` along an axis.
+  struct Slice {
+    unsigned axis = 0;
+    int64_t begin = 0, end = 0;
+  };
+  /// An output, or one of the parts that concats made it of. An error is the
+  /// root mean square of the difference from the input model, over that of the
+  /// input model's values.
+  struct Output {
+    std::string name;
+    std::optional<Slice> slice;
+    double error = 0;
+  };
+  /// The result of a layer, with the error of all that came before.
+  struct Layer {
+    std::string id;
+    std::vector<std::string> nodes;
+    double error = 0;
+  };
 
   std::string target;
   /// What the target would launch for the model as it came, and as repaired.
@@ -29,6 +50,16 @@ struct Report {
   /// The engine's launches, if one was compiled.
   std::vector<Launch> launches;
 
+  /// How many samples were calibrated on, and how many errors were measured on.
+  uint64_t samples = 0, judgedSamples = 0;
+  /// How many tensors stay float only for want of a range.
+  size_t missingRanges = 0;
+  std::vector<Output> outputs;
+  std::vector<Layer> layers;
+  /// The edits that were denied to keep the error within its limit.
+  std::vector<std::string> denied;
+
+  double getWorstError() const;
   /// The file that `--report` writes. docs/commands.md has its format.
   std::string toJson() const;
 };

@@ -55,6 +55,10 @@ struct Target {
   OpSet quantizedInputs;
   /// How much precision a tensor may lose to share a scale with others.
   double maxLostBits = 0;
+  /// Whether a config alone decides which tensors are quantized.
+  bool obeysRecipe = false;
+  /// Whether weights must be symmetric, whatever a config says.
+  bool symmetricWeights = false;
 };
 
 } // namespace qfuse

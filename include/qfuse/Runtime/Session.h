@@ -59,6 +59,9 @@ public:
   const std::vector<Tensor> &inputs() const;
   const std::vector<Tensor> &outputs() const;
 
+  /// Waits for all that any library in this process has queued on the device.
+  void awaitDevice();
+
   /// Runs one inference as one CUDA graph and returns the outputs in the
   /// engine's order. With `profile`, it launches the kernels one by one instead
   /// and measures each.

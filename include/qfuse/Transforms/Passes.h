@@ -10,15 +10,25 @@ namespace qfuse {
 #define GEN_PASS_DECL
 #include "qfuse/Transforms/Passes.h.inc"
 
-/// The options that every pass takes.
+/// Each is the option of that name of the passes that have it.
 struct PipelineOptions {
   std::string target = "generic";
   bool exact = false;
   llvm::SmallVector<std::string> keep;
+
+  llvm::SmallVector<std::string> stats;
+  std::string calibrator = "mse";
+
+  /// Whether to quantize float layers. The options below need it.
+  bool quantize = false;
+  std::string config;
+  llvm::SmallVector<std::string> exclude;
+  bool equalize = false, correctBias = false;
 };
 
-/// Adds `--qfuse-optimize` to a pass manager on modules: folding, placement,
-/// unification and propagation until nothing changes, and then fusion.
+/// Adds `--qfuse-optimize` to a pass manager on modules: the recipe if asked;
+/// folding, placement, unification and propagation until nothing changes; and
+/// then fusion.
 void buildOptimizePipeline(mlir::OpPassManager &manager,
                            const PipelineOptions &options = {});
 

@@ -6,7 +6,8 @@
 include "mlir/Pass/PassBase.td"
 
 /// These run on the module because it holds the ledger.
-class QFuse_Pass<string name> : Pass<"qfuse-" # name, "::mlir::ModuleOp"> {
+class QFuse_Pass<string name, list<Option> own = []>
+    : Pass<"qfuse-" # name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::qfuse::QFuseDialect"];
   let options = [
     Option<"target", "target", "std::string", [{"generic"}],
@@ -14,8 +15,19 @@ class QFuse_Pass<string name> : Pass<"qfuse-" # name, "::mlir::ModuleOp"> {
     Option<"exact", "exact", "bool", "false", "Make no requantizing edit">,
     ListOption<"keep", "keep", "std::string",
                "Ids of edits, or whole rules, to leave undone">,
-  ];
+  ] # own;
 }
+
+/// A pass that adds quantizers.
+class QFuse_PlacingPass<string name, list<Option> own = []> : QFuse_Pass<name, [
+    ListOption<"stats", "stats", "std::string",
+               "Files of statistics, AIMET encodings or TensorRT caches">,
+    Option<"calibrator", "calibrator", "std::string", [{"mse"}],
+           "How statistics become ranges">,
+    Option<"config", "config", "std::string", "", "An AIMET config file">,
+    ListOption<"exclude", "exclude", "std::string",
+               "Names of nodes to leave in float, or glob patterns">,
+  ] # own>;
 
 def FoldBatchNormPass : QFuse_Pass<"fold-batch-norm"> {
   let summary = "Fold batch norms into the layers beside them";
@@ -41,7 +53,33 @@ def FoldBatchNormPass : QFuse_Pass<"fold-batch-norm"> {
   }];
 }
 
-def PlaceQDQPass : QFuse_Pass<"place-qdq"> {
+def ApplyRecipePass : QFuse_PlacingPass<"apply-recipe", [
+    Option<"equalize", "equalize", "bool", "false",
+           "Even out the channels of a layer's input first">,
+    Option<"correctBias", "correct-bias", "bool", "false",
+           "Cancel the mean error of rounded weights in the bias">,
+  ]> {
+  let summary = "Quantize the layers of a float model";
+  let description = [{
+    Without a config, each convolution and matrix product gets symmetric int8
+    weights per channel and asymmetric uint8 inputs. A layer whose input has no
+    range stays float, and is reported. `--qfuse-place-qdq` then adds what else
+    the target wants. With a config, that decides which tensors are quantized,
+    and how. [Quantizing](quantizing.md) describes both.
+
+    With `equalize`, each channel of a layer's input is divided by a factor that
+    the weights are multiplied by. The division is folded into the layer or norm
+    before, or else written as a product.
+
+    | Rule | Kind |
+    |---|---|
+    | `quantize-layer`, `quantize-tensor` | requantizing |
+    | `equalize-layers` | rounding; requantizing across a Clip with an upper bound |
+    | `smooth-input` | rounding |
+  }];
+}
+
+def PlaceQDQPass : QFuse_PlacingPass<"place-qdq"> {
   let summary = "Give each integer kernel quantized inputs";
   let description = [{
     QAT toolkits quantize the input of each layer and nothing else. A residual
@@ -50,8 +88,10 @@ def PlaceQDQPass : QFuse_Pass<"place-qdq"> {
 
     This pass gives a quantizer to each float input that the target wants as
     codes. The grid is that of a trained quantizer on the same values, else it
-    comes from the bounds of an activation such as Relu6. With neither, the edge
-    stays float and is reported. Layers with float weights are left alone.
+    comes from `stats`, else from the bounds of an activation such as Relu6. With
+    none of these, the edge stays float and is reported. Layers with float weights
+    are left alone, and so is a transformer's residual stream. With a `config`
+    and a target that obeys it, no quantizer is added.
 
     It also merges equal quantizers of one tensor, and stores quantized weights
     as their codes, already transposed if the model transposes them.

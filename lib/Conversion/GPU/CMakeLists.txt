@@ -1,6 +1,7 @@
 qfuse_add_library(QFuseToGPU
   Accessor.cpp
   Architecture.cpp
+  CalibrationKernels.cpp
   ConvertToGPU.cpp
   Emitter.cpp
   Epilogue.cpp

@@ -1,6 +1,7 @@
 qfuse_add_library(QFuseTargetCUDA
   Arena.cpp
   Compile.cpp
+  DeviceCalibrator.cpp
   DeviceCode.cpp
   EngineWriter.cpp
   Translation.cpp

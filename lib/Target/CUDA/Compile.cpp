@@ -2,6 +2,7 @@
 
 #include "qfuse/Target/CUDA/Compile.h"
 
+#include "Assemble.h"
 #include "DeviceCode.h"
 #include "EngineWriter.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -35,25 +36,13 @@ static LogicalResult compileKernels(ModuleOp module,
 }
 
 FailureOr<runtime::Engine>
-qfuse::compileToEngine(ModuleOp module, const CudaOptions &options,
-                       std::vector<LaunchInfo> *launches) {
-  auto architecture = cuda::Architecture::find(options.arch, module.getLoc());
-  if (failed(architecture))
-    return failure();
-  cuda::prepareContext(module.getContext());
-
-  OwningOpRef<ModuleOp> lowered = module.clone();
-  auto passes = PassManager::on<ModuleOp>(module.getContext());
-  passes.addPass(createConvertToGPUPass({options.arch, options.tile}));
-  if (failed(passes.run(*lowered)))
-    return failure();
-
+cuda::assembleEngine(ModuleOp module, const Architecture &architecture,
+                     StringRef ptxas, std::vector<LaunchInfo> &launches) {
+  prepareContext(module.getContext());
   runtime::Engine engine;
-  engine.arch = architecture->capability;
-  std::vector<LaunchInfo> infos;
-  if (failed(cuda::writePlan(*lowered, engine, infos)) ||
-      failed(compileKernels(*lowered, *architecture, options.ptxas,
-                            engine.modules)))
+  engine.arch = architecture.capability;
+  if (failed(writePlan(module, engine, launches)) ||
+      failed(compileKernels(module, architecture, ptxas, engine.modules)))
     return failure();
   try {
     engine.verify();
@@ -61,7 +50,25 @@ qfuse::compileToEngine(ModuleOp module, const CudaOptions &options,
     return emitError(module.getLoc(), "cannot compile the model: ")
            << Twine(error.what());
   }
-  if (launches)
+  return engine;
+}
+
+FailureOr<runtime::Engine>
+qfuse::compileToEngine(ModuleOp module, const CudaOptions &options,
+                       std::vector<LaunchInfo> *launches) {
+  auto architecture = cuda::Architecture::find(options.arch, module.getLoc());
+  if (failed(architecture))
+    return failure();
+  OwningOpRef<ModuleOp> lowered = module.clone();
+  auto passes = PassManager::on<ModuleOp>(module.getContext());
+  passes.addPass(createConvertToGPUPass({options.arch, options.tile}));
+  if (failed(passes.run(*lowered)))
+    return failure();
+
+  std::vector<LaunchInfo> infos;
+  FailureOr<runtime::Engine> engine =
+      cuda::assembleEngine(*lowered, *architecture, options.ptxas, infos);
+  if (launches && succeeded(engine))
     *launches = std::move(infos);
   return engine;
 }

@@ -34,5 +34,5 @@ qfuse_add_library(QFuseTargetONNX
   Tensor.cpp
   Types.cpp
 
-  LINK QFuseDialect)
+  LINK QFuseDialect QFuseSupport)
 target_link_libraries(QFuseTargetONNX PRIVATE QFuseONNXSchema)

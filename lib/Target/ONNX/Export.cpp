@@ -82,8 +82,8 @@ static FailureOr<StringRef> declare(DictionaryAttr attributes, Type type,
   return StringRef(info.name());
 }
 
-static LogicalResult declareAll(func::FuncOp function, Exporter &exporter,
-                                GraphProto &graph) {
+static LogicalResult declareAll(func::FuncOp function, ValueRange probes,
+                                Exporter &exporter, GraphProto &graph) {
   llvm::DenseMap<StringRef, Slot> named;
   for (BlockArgument argument : function.getArguments()) {
     unsigned index = argument.getArgNumber();
@@ -117,10 +117,15 @@ static LogicalResult declareAll(func::FuncOp function, Exporter &exporter,
     if (isNew)
       exporter.addOutput(value, *name);
   }
+  for (auto [index, value] : llvm::enumerate(probes))
+    exporter.addOutput(value, *declare({}, value.getType(),
+                                       "qfuse.probe." + Twine(index),
+                                       *graph.add_output()));
   return success();
 }
 
-static LogicalResult buildModel(ModuleOp module, ModelProto &model) {
+static LogicalResult buildModel(ModuleOp module, ValueRange probes,
+                                ModelProto &model) {
   auto functions = module.getOps<func::FuncOp>();
   if (!llvm::hasSingleElement(functions) ||
       !(*functions.begin()).getBody().hasOneBlock())
@@ -136,7 +141,7 @@ static LogicalResult buildModel(ModuleOp module, ModelProto &model) {
   Exporter exporter(graph);
   std::vector<Operation *> ops = exporter.flatten(function.front());
   if (failed(setVersions(module, ops, model)) ||
-      failed(declareAll(function, exporter, graph)))
+      failed(declareAll(function, probes, exporter, graph)))
     return failure();
   exporter.opsets = Opsets::of(model);
   for (Operation *op : ops)
@@ -148,10 +153,11 @@ static LogicalResult buildModel(ModuleOp module, ModelProto &model) {
 }
 
 static LogicalResult
-exportModel(ModuleOp module, function_ref<llvm::Error(ModelProto &)> write) {
+exportModel(ModuleOp module, ValueRange probes,
+            function_ref<llvm::Error(ModelProto &)> write) {
   google::protobuf::Arena arena;
   auto &model = *google::protobuf::Arena::CreateMessage<ModelProto>(&arena);
-  if (failed(buildModel(module, model)))
+  if (failed(buildModel(module, probes, model)))
     return failure();
   if (llvm::Error error = write(model))
     return emitError(module.getLoc(), toString(std::move(error)));
@@ -159,11 +165,13 @@ exportModel(ModuleOp module, function_ref<llvm::Error(ModelProto &)> write) {
 }
 
 LogicalResult qfuse::exportOnnx(ModuleOp module, raw_ostream &os) {
-  return exportModel(module,
+  return exportModel(module, {},
                      [&](ModelProto &model) { return writeModel(model, os); });
 }
 
-LogicalResult qfuse::exportOnnxFile(ModuleOp module, StringRef path) {
-  return exportModel(
-      module, [&](ModelProto &model) { return writeModelFile(model, path); });
+LogicalResult qfuse::exportOnnxFile(ModuleOp module, StringRef path,
+                                    ValueRange probes) {
+  return exportModel(module, probes, [&](ModelProto &model) {
+    return writeModelFile(model, path);
+  });
 }

@@ -215,3 +215,8 @@ OwningOpRef<ModuleOp> qfuse::importOnnxFile(StringRef path,
                              : ".";
   return importOnnx(**file, context, options);
 }
+
+int64_t qfuse::getOnnxOpset(ModuleOp module) {
+  auto opset = module->getAttrOfType<IntegerAttr>(record::opset);
+  return opset ? opset.getInt() : 0;
+}

@@ -4,14 +4,13 @@
 
 #include "Subgraphs.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "qfuse/Support/Files.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Process.h"
 
 using namespace llvm;
 using namespace qfuse;
@@ -276,41 +275,6 @@ Error onnxio::writeModel(const ModelProto &model, raw_ostream &os) {
                   "must be written to a file");
   serialize(model, os);
   return Error::success();
-}
-
-/// Replaces `path` only once `write` has succeeded and its bytes are taken.
-static Error writeWhole(StringRef path,
-                        function_ref<Error(raw_fd_ostream &)> write) {
-  auto fail = [&](Error error) {
-    return refuse("cannot write '" + path + "': " + toString(std::move(error)));
-  };
-  auto fill = [&](raw_fd_ostream &os) -> Error {
-    Error error = write(os);
-    os.flush();
-    std::error_code code = os.error();
-    os.clear_error();
-    if (error || !code)
-      return error;
-    return fail(errorCodeToError(code));
-  };
-  // A device or a pipe cannot be replaced.
-  if (sys::fs::exists(path) && !sys::fs::is_regular_file(path)) {
-    std::error_code code;
-    raw_fd_ostream os(path, code);
-    return code ? fail(errorCodeToError(code)) : fill(os);
-  }
-  // Not a TempFile, which would take over the host program's signal handlers.
-  std::string draft =
-      (path + "." + Twine(sys::Process::GetRandomNumber()) + ".tmp").str();
-  std::error_code code;
-  raw_fd_ostream os(draft, code, sys::fs::CD_CreateNew);
-  if (code)
-    return fail(errorCodeToError(code));
-  FileRemover remover(draft);
-  if (Error error = fill(os))
-    return error;
-  code = sys::fs::rename(draft, path);
-  return code ? fail(errorCodeToError(code)) : Error::success();
 }
 
 static void moveOut(TensorProto &tensor, StringRef location, raw_ostream &os) {

@@ -12,8 +12,9 @@ namespace qfuse {
 mlir::LogicalResult exportOnnx(mlir::ModuleOp module, llvm::raw_ostream &os);
 
 /// Writes `path` whole or not at all. The weights of a model over 2 GB go to
-/// `path` + ".data".
-mlir::LogicalResult exportOnnxFile(mlir::ModuleOp module, llvm::StringRef path);
+/// `path` + ".data". `probes` become further outputs, after the model's own.
+mlir::LogicalResult exportOnnxFile(mlir::ModuleOp module, llvm::StringRef path,
+                                   mlir::ValueRange probes = {});
 
 } // namespace qfuse
 

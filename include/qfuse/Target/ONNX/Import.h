@@ -35,6 +35,9 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnxFile(llvm::StringRef path,
                                                  mlir::MLIRContext *context,
                                                  ImportOptions options = {});
 
+/// The version of the standard domain in an imported model; 0 if it has none.
+int64_t getOnnxOpset(mlir::ModuleOp module);
+
 } // namespace qfuse
 
 #endif // QFUSE_TARGET_ONNX_IMPORT_H

@@ -1,0 +1,141 @@
+// From a tensor's encoding or statistics to its grid.
+
+#include "qfuse/Analysis/GridFinder.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "qfuse/Dialect/Constants.h"
+#include "qfuse/Dialect/Names.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace qfuse;
+using numerics::Channel;
+using numerics::Quantizer;
+using numerics::Range;
+
+/// Models add -10,000 or less to what a Softmax is to ignore.
+constexpr float highestMask = -9000;
+
+/// Rounds the scale so that the file can keep it in the tensor's own type.
+static Grid makeGrid(Quantizer quantizer, Type type) {
+  Type element = getElementTypeOrSelf(type);
+  if (float rounded = roundTo(element, quantizer.scale);
+      std::abs(rounded - quantizer.scale) <= quantizer.scale / 128)
+    quantizer.scale = rounded;
+  return std::isnormal(quantizer.scale)
+             ? Grid::perTensor(type.getContext(), quantizer)
+             : Grid();
+}
+
+Quantizer Style::fit(Range range) const {
+  return isSymmetric ? Quantizer::symmetric(storage, range)
+                     : Quantizer::asymmetric(storage, range);
+}
+
+Grid Style::cover(Range range, Type type) const {
+  float magnitude = std::max(-range.low, range.high);
+  return std::isnormal(magnitude / 0x1p16F) ? makeGrid(fit(range), type)
+                                            : Grid();
+}
+
+GridFinder::GridFinder(Block &block, const Calibration &calibration)
+    : calibration(calibration) {
+  if (calibration.encodings.empty())
+    return;
+  auto visit = [&](Value value) {
+    StringAttr id = getId(value);
+    const Encoding *own = id ? calibration.findEncoding(id) : nullptr;
+    auto op = value.getDefiningOp<CommutingOpInterface>();
+    if (!own && op) {
+      auto sources =
+          llvm::map_to_vector(op.getDataOperands(), [&](OpOperand *operand) {
+            return encodings.lookup(operand->get());
+          });
+      if (llvm::all_of(sources, [&](const Encoding *source) {
+            return source && source->channels == sources.front()->channels;
+          }))
+        own = sources.front();
+    }
+    encodings[value] = own;
+  };
+  llvm::for_each(block.getArguments(), visit);
+  for (Operation &op : block)
+    llvm::for_each(op.getResults(), visit);
+}
+
+const TensorStatistics *GridFinder::getStatistics(Value value) const {
+  StringAttr id = getId(value);
+  return id && !derived.contains(value) ? calibration.findStatistics(id)
+                                        : nullptr;
+}
+
+Range GridFinder::getRange(Value value) const {
+  if (auto found = derived.find(value); found != derived.end()) {
+    Range all = {0, 0};
+    for (const Channel &channel : found->second.second)
+      all = all.join(channel.range);
+    return all;
+  }
+  if (const Encoding *given = encodings.lookup(value))
+    return given->channels.size() == 1 ? given->channels.front().getRange()
+                                       : Range();
+  const TensorStatistics *seen = getStatistics(value);
+  return seen ? seen->histogram.range : Range();
+}
+
+std::vector<Channel> GridFinder::getChannels(Value value, int axis) const {
+  if (auto found = derived.find(value);
+      found != derived.end() && found->second.first == axis)
+    return found->second.second;
+  const TensorStatistics *seen = getStatistics(value);
+  if (!seen || seen->channelAxis != axis || seen->histogram.nonFinite)
+    return {};
+  return seen->channels.getChannels();
+}
+
+void GridFinder::setChannels(Value value, int axis,
+                             std::vector<Channel> channels) {
+  derived[value] = {axis, std::move(channels)};
+}
+
+GridFinder::Choice GridFinder::find(Value value, Style style,
+                                    Range constraint) const {
+  if (const Encoding *given = encodings.lookup(value)) {
+    if (given->channels.size() != 1)
+      return {{},
+              given->channels.empty() ? "its encoding says so"
+                                      : "its encoding has several scales"};
+    return {Grid::perTensor(value.getContext(), given->channels.front()),
+            "the grid of its encoding"};
+  }
+
+  const TensorStatistics *seen = getStatistics(value);
+  Range range = getRange(value);
+  bool isConstrained = false;
+  for (float Range::*end : {&Range::low, &Range::high})
+    if (std::isfinite(constraint.*end)) {
+      range.*end = constraint.*end;
+      isConstrained = true;
+    }
+  if (!range.isFinite())
+    return {{}, noRange.str()};
+  if (seen && seen->histogram.nonFinite && !constraint.isFinite())
+    return {{}, "it holds NaNs or infinities"};
+  if (range.low <= highestMask && range.high < -range.low / 16)
+    return {{}, "it holds the huge negative values of a mask"};
+  Grid whole = style.cover(range, value.getType());
+  if (!whole)
+    return {{}, "it was zero for all samples"};
+  if (isConstrained)
+    return {whole, "the range that the config fixes"};
+  if (!seen)
+    return {whole, "its whole calibrated range"};
+
+  Quantizer chosen = calibration.calibrator.choose(
+      seen->histogram, style.storage, style.isSymmetric);
+  Grid grid = makeGrid(chosen, value.getType());
+  if (!grid)
+    return {whole, "its whole calibrated range"};
+  return {grid, llvm::formatv("a calibrated range of {0:e2} to {1:e2}",
+                              chosen.getRange().low, chosen.getRange().high)};
+}

@@ -1,0 +1,87 @@
+// Running the pipeline on a module, and reading off what it did.
+
+#include "Repair.h"
+
+#include "Models.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
+#include "qfuse/Analysis/GridFinder.h"
+#include "qfuse/Analysis/Ledger.h"
+#include "qfuse/Dialect/Names.h"
+
+using namespace mlir;
+using namespace qfuse;
+
+static FailureOr<KernelCounts>
+runAndCount(ModuleOp module, function_ref<void(PassManager &)> populate) {
+  PassManager manager(module.getContext());
+  manager.enableVerifier(false);
+  populate(manager);
+  if (failed(manager.run(module)))
+    return failure();
+  return countKernels(getBody(module));
+}
+
+FailureOr<Report> qfuse::repair(ModuleOp module,
+                                const PipelineOptions &options) {
+  FailureOr<KernelCounts> before = runAndCount(
+      *OwningOpRef<ModuleOp>(module.clone()), [&](PassManager &manager) {
+        manager.addPass(createFuseSupergroupsPass({.target = options.target}));
+      });
+  if (failed(before))
+    return failure();
+  FailureOr<KernelCounts> after =
+      runAndCount(module, [&](PassManager &manager) {
+        buildOptimizePipeline(manager, options);
+      });
+  if (failed(after) || failed(verify(module)))
+    return failure();
+
+  Report report{.target = options.target, .before = *before, .after = *after};
+  for (EditAttr edit : getEdits(module)) {
+    Report::Entry entry{edit.getId(), edit.getPass().str(),
+                        stringifyEditKind(edit.getKind()).str(),
+                        edit.getReason().str()};
+    for (StringRef node : edit.getNodes().getAsValueRange<StringAttr>())
+      entry.nodes.push_back(node.str());
+    report.missingRanges +=
+        edit.getReason().getValue().ends_with(GridFinder::noRange);
+    (edit.getKind() == EditKind::Refused ? report.refusals
+     : edit.getRule() == "fuse"          ? report.supergroups
+                                         : report.edits)
+        .push_back(std::move(entry));
+  }
+  return report;
+}
+
+llvm::Error qfuse::checkKept(const Report &report, ArrayRef<std::string> keep) {
+  if (keep.empty())
+    return llvm::Error::success();
+  llvm::StringSet<> refused;
+  for (const Report::Entry &refusal : report.refusals)
+    refused.insert(refusal.id);
+  for (const std::string &id : keep)
+    if (!isRule(id) && !refused.contains(id))
+      return llvm::createStringError(
+          "there is no edit '" + id +
+          "' to keep; the report lists the id of each");
+  return llvm::Error::success();
+}
+
+Encodings qfuse::getEncodings(ModuleOp module) {
+  Encodings encodings;
+  module.walk([&](Operation *op) {
+    if (!isa<QuantizeOp, ConstantOp>(op))
+      return;
+    bool isParameter = isa<ConstantOp>(op);
+    Grid grid = Grid::of(op->getResult(0));
+    StringAttr id = getId(isParameter ? op->getResult(0) : op->getOperand(0));
+    if (!grid || !id)
+      return;
+    SmallVector<numerics::Quantizer> channels = grid.getChannels();
+    encodings.try_emplace(id.str(), Encoding{{channels.begin(), channels.end()},
+                                             grid.getAxis(),
+                                             isParameter});
+  });
+  return encodings;
+}

@@ -1,0 +1,1 @@
+qfuse_add_library(QFuseSupport Files.cpp LINK QFuseMLIR)

@@ -1,0 +1,22 @@
+// Cross-layer equalization and SmoothQuant.
+
+#ifndef QFUSE_LIB_TRANSFORMS_EQUALIZE_H
+#define QFUSE_LIB_TRANSFORMS_EQUALIZE_H
+
+#include "Editor.h"
+#include "qfuse/Analysis/GridFinder.h"
+
+namespace qfuse {
+
+enum class Granularity { Float, PerTensor, PerChannel };
+
+/// Divides each channel of a layer's input by a factor that its weights are
+/// multiplied by, wherever that lowers the expected noise. `getGranularity`
+/// says how a layer's weight will be quantized. `finder` learns of the result.
+void equalize(
+    Editor editor, GridFinder &finder, Style style,
+    llvm::function_ref<Granularity(WeightedOpInterface)> getGranularity);
+
+} // namespace qfuse
+
+#endif // QFUSE_LIB_TRANSFORMS_EQUALIZE_H

@@ -1,0 +1,35 @@
+// Reading a layer's float weight.
+
+#include "FloatLayer.h"
+
+#include "qfuse/Dialect/Constants.h"
+
+using namespace mlir;
+using namespace qfuse;
+
+std::optional<FloatLayer> FloatLayer::read(Operation *op) {
+  auto layer = dyn_cast_if_present<WeightedOpInterface>(op);
+  if (!layer)
+    return std::nullopt;
+  auto weight = layer.getWeightMutable().get().getDefiningOp<ConstantOp>();
+  std::optional<InputChannels> inputs = layer.getInputChannels();
+  std::optional weights = weight && inputs ? readFloats(weight) : std::nullopt;
+  if (!weights || weights->empty())
+    return std::nullopt;
+  ArrayRef<int64_t> shape = weight.getType().getShape();
+  return FloatLayer{
+      layer, *inputs, static_cast<size_t>(shape[1 - inputs->weightAxis]),
+      static_cast<size_t>(shape[inputs->weightAxis]), std::move(*weights)};
+}
+
+OpOperand *qfuse::findChannelConstant(Operation *op, size_t channels) {
+  for (OpOperand &operand : op->getOpOperands())
+    if (auto constant = operand.get().getDefiningOp<ConstantOp>()) {
+      ShapedType type = constant.getType();
+      if (type.getElementType().isF32() && type.getRank() > 0 &&
+          std::cmp_equal(type.getNumElements(), channels) &&
+          std::cmp_equal(type.getShape().back(), channels))
+        return &operand;
+    }
+  return nullptr;
+}

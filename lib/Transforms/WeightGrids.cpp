@@ -1,0 +1,146 @@
+// Grids for constants, and bias correction.
+
+#include "WeightGrids.h"
+
+#include "FloatLayer.h"
+#include "Weights.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "qfuse/Dialect/Constants.h"
+
+using namespace mlir;
+using namespace qfuse;
+using numerics::Quantizer;
+using numerics::Range;
+
+/// Keeps the product of a dead channel's scale and any other a normal float.
+constexpr double minScale = 0x1p-40;
+/// How many times the squared error of our own grid an encoding may have.
+constexpr double maxEncodingError = 64;
+
+ArrayRef<int64_t> Rounding::getShape() const {
+  return cast<TensorType>(use->get().getType()).getShape();
+}
+
+std::optional<unsigned> Rounding::getChannelAxis() const {
+  auto layer = dyn_cast<WeightedOpInterface>(use->getOwner());
+  // Runtimes take no scales per column for a stack of matrices.
+  if (!layer || *use != layer.getWeightMutable() ||
+      (isa<MatMulOp>(layer) && getShape().size() != 2) ||
+      layer->getParentOfType<ModuleOp>()->hasAttr(
+          QFuseDialect::perTensorOnlyAttrName))
+    return std::nullopt;
+  return layer.getWeightChannelAxis();
+}
+
+static Grid makeGrid(MLIRContext *context, ArrayRef<Quantizer> channels,
+                     std::optional<unsigned> axis) {
+  return channels.size() > 1 ? Grid::perAxis(context, channels, *axis)
+                             : Grid::perTensor(context, channels.front());
+}
+
+Grid Rounding::cover(Style style, std::optional<unsigned> axis,
+                     ArrayRef<double> minScales) const {
+  std::vector<Range> ranges(axis ? getShape()[*axis] : 1, Range{0, 0});
+  forEachRun(getShape(), axis, [&](size_t begin, size_t end, size_t channel) {
+    for (size_t i = begin; i < end; ++i)
+      ranges[channel] = ranges[channel].join({floats[i], floats[i]});
+  });
+  std::vector<double> floors(ranges.size(), minScale);
+  for (auto [channel, scale] : llvm::enumerate(minScales)) {
+    double &floor = floors[channel % floors.size()];
+    floor = std::max(floor, scale);
+  }
+
+  SmallVector<Quantizer> channels;
+  for (auto [range, floor] : llvm::zip_equal(ranges, floors)) {
+    float reach = floor * (1 << (style.storage.bits - 1));
+    if (range.high - range.low < 2 * reach)
+      range = range.join({-reach, reach});
+    channels.push_back(style.cover(range, use->get().getType()).getChannel());
+  }
+  return makeGrid(use->get().getContext(), channels, axis);
+}
+
+std::optional<Rounding> Rounding::choose(OpOperand &use, bool isSymmetric,
+                                         bool isPerChannel, Grid input) {
+  // Beyond this, a range or a scale could overflow.
+  auto isModest = [](double value) { return std::abs(value) < 0x1p100; };
+  std::optional<std::vector<float>> floats = readFloats(use.get());
+  if (!floats || floats->empty() || !llvm::all_of(*floats, isModest))
+    return std::nullopt;
+  Rounding rounding(use, std::move(*floats));
+
+  std::vector<double> minScales;
+  auto layer = dyn_cast<WeightedOpInterface>(use.getOwner());
+  if (layer && use == layer.getWeightMutable() && getNumChannels(layer) &&
+      input && input.isPerTensor())
+    minScales = expectedToOptional(readBias(layer)).value_or(minScales);
+  for (double &scale : minScales)
+    scale = std::abs(scale) / (maxBiasCode / 2 * input.getChannel().scale);
+  if (!llvm::all_of(minScales, isModest))
+    return std::nullopt;
+  rounding.grid = rounding.cover(
+      {{8, isSymmetric}, isSymmetric},
+      isPerChannel ? rounding.getChannelAxis() : std::nullopt, minScales);
+  return rounding;
+}
+
+double Rounding::getError(Grid candidate) const {
+  double total = 0;
+  SmallVector<Quantizer> channels = candidate.getChannels();
+  forEachRun(getShape(), candidate.getAxis(),
+             [&](size_t begin, size_t end, size_t channel) {
+               const Quantizer &own = channels[channel];
+               for (size_t i = begin; i < end; ++i)
+                 total += std::pow(
+                     own.dequantize(own.quantize(floats[i])) - floats[i], 2);
+             });
+  return total;
+}
+
+bool Rounding::adopt(const Encoding &encoding) {
+  ArrayRef<Quantizer> channels = encoding.channels;
+  std::optional<unsigned> axis =
+      channels.size() > 1 ? getChannelAxis() : std::nullopt;
+  if (std::cmp_not_equal(channels.size(), axis ? getShape()[*axis] : 1))
+    return false;
+  Grid given = makeGrid(use->get().getContext(), channels, axis);
+  Grid own = cover({given.getStorage(), /*isSymmetric=*/true}, axis);
+  if (getError(given) > maxEncodingError * getError(own))
+    return false;
+  grid = given;
+  return true;
+}
+
+/// Adds to the layer's bias, or to the constant that is added to its result.
+static void shiftResult(WeightedOpInterface layer, std::vector<double> shift) {
+  size_t channels = shift.size();
+  Value result = layer->getResult(0);
+  if (isa<MatMulOp>(layer) && layer.getBiasMutable().empty() &&
+      result.hasOneUse() && isa<AddOp>(*result.user_begin()))
+    if (OpOperand *bias = findChannelConstant(*result.user_begin(), channels)) {
+      std::vector<float> floats = *readFloats(bias->get());
+      for (auto [element, by] : llvm::zip_equal(floats, shift))
+        element += by;
+      return setConstant(*bias, floats);
+    }
+  ChannelAffine affine{std::vector(channels, 1.0), std::move(shift)};
+  if (auto parameters = expectedToOptional(foldAfter(layer, affine, {})))
+    setParameters(layer, *parameters);
+}
+
+void Rounding::apply(ArrayRef<numerics::Channel> channels) {
+  std::optional<FloatLayer> layer =
+      channels.empty() ? std::nullopt : FloatLayer::read(use->getOwner());
+  setConstant(*use, floats, grid);
+  if (!layer || *use != layer->op.getWeightMutable() ||
+      channels.size() != layer->getNumInputs())
+    return;
+  std::vector<float> rounded = *readFloats(use->get());
+  std::vector<double> shift(layer->numResults);
+  layer->forEach([&](size_t index, size_t result, size_t input) {
+    shift[result] += layer->inputs.factor * channels[input].mean *
+                     (floats[index] - rounded[index]);
+  });
+  shiftResult(layer->op, std::move(shift));
+}

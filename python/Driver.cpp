@@ -1,0 +1,138 @@
+// The driver's commands, and a host that is a Python object.
+
+#include "qfuse/Driver/Driver.h"
+
+#include "Bindings.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace qfuse;
+using std::filesystem::path;
+
+namespace {
+/// Calls a `qfuse._host.Host`. The driver runs without the interpreter's lock.
+class PythonHost final : public Host {
+public:
+  explicit PythonHost(nb::handle host)
+      : host(host), samples(nb::cast<bool>(host.attr("has_samples"))) {}
+
+  bool hasSamples() const override { return samples; }
+  void runAll(const std::string &model, size_t kept, Visitor visit) override {
+    run(visit, "run_all", path(model), kept);
+  }
+  void runFirst(const std::string &reference, const std::string &other,
+                size_t count, Visitor visit) override {
+    run(visit, "run_first", path(reference), path(other), count);
+  }
+  void convert(const std::string &from, const std::string &to,
+               int64_t opset) override {
+    nb::gil_scoped_acquire locked;
+    host.attr("convert")(path(from), path(to), opset);
+  }
+
+private:
+  void run(Visitor visit, const char *method, const auto &...arguments) {
+    using Floats = nb::ndarray<const float, nb::c_contig, nb::device::cpu>;
+    auto take = [&](const std::vector<Floats> &outputs, size_t count) {
+      std::vector<Array> arrays;
+      arrays.reserve(outputs.size());
+      for (const Floats &output : outputs)
+        arrays.push_back(
+            {{output.data(), output.size()},
+             {output.shape_ptr(), output.shape_ptr() + output.ndim()}});
+      nb::gil_scoped_release unlocked;
+      visit(arrays, count);
+    };
+    nb::gil_scoped_acquire locked;
+    host.attr(method)(arguments..., nb::cpp_function(take));
+  }
+
+  nb::handle host;
+  bool samples;
+};
+} // namespace
+
+template <typename Result>
+static Result unlocked(llvm::function_ref<llvm::Expected<Result>()> command) {
+  nb::gil_scoped_release unlocked;
+  llvm::Expected<Result> result = command();
+  if (!result)
+    throw runtime::Error(toString(result.takeError()));
+  return std::move(*result);
+}
+
+static llvm::SmallVector<std::string> toPaths(nb::handle paths) {
+  llvm::SmallVector<std::string> strings;
+  for (const path &each : nb::cast<std::vector<path>>(paths))
+    strings.push_back(each);
+  return strings;
+}
+
+/// Reads a `qfuse._api.Pipeline`.
+static PipelineOptions toPipeline(nb::handle given) {
+  auto names = [&](const char *key) {
+    return llvm::to_vector(nb::cast<std::vector<std::string>>(given.attr(key)));
+  };
+  auto flag = [&](const char *key) { return nb::cast<bool>(given.attr(key)); };
+  return {.target = nb::cast<path>(given.attr("target")),
+          .exact = flag("exact"),
+          .keep = names("keep"),
+          .stats = toPaths(given.attr("ranges")),
+          .calibrator = nb::cast<std::string>(given.attr("calibrator")),
+          .quantize = flag("quantize"),
+          .config = nb::cast<path>(given.attr("config")),
+          .exclude = names("exclude"),
+          .equalize = flag("equalize"),
+          .correctBias = flag("correct_bias")};
+}
+
+static std::string optimize(const path &model, const path &output,
+                            nb::handle pipeline, nb::handle host,
+                            std::optional<double> maxError,
+                            const path &encodings, const std::string &version) {
+  PythonHost wrapped(host);
+  OptimizeOptions options{toPipeline(pipeline), &wrapped, maxError, encodings,
+                          version};
+  return unlocked<Report>([&] {
+           return optimizeModel(model.native(), output.native(), options);
+         })
+      .toJson();
+}
+
+static std::string
+compile(const path &model, const path &output, nb::handle pipeline,
+        nb::handle host, const std::string &arch, const std::string &ptxas,
+        const std::map<std::string, std::vector<int64_t>> &inputShapes) {
+  PythonHost wrapped(host);
+  CompileOptions options{.pipeline = toPipeline(pipeline),
+                         .cuda = {arch, ptxas},
+                         .host = &wrapped};
+  options.import.inputShapes = inputShapes;
+  return unlocked<Report>([&] {
+           return compileModel(model.native(), output.native(), options);
+         })
+      .toJson();
+}
+
+static uint64_t calibrate(const path &model, const path &output,
+                          nb::handle host, nb::handle shards) {
+  PythonHost wrapped(host);
+  llvm::SmallVector<std::string> paths = toPaths(shards);
+  return unlocked<uint64_t>([&] {
+    return calibrateModel(model.native(), output.native(), wrapped, paths);
+  });
+}
+
+void qfuse::bindDriver(nb::module_ &module) {
+  module.def("optimize", optimize, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg(), nb::arg());
+  module.def("compile", compile);
+  module.def("calibrate", calibrate);
+}

@@ -94,8 +94,10 @@ std::vector<Channel> ChannelSums::getChannels() const {
   std::vector<Channel> channels;
   for (const Entry &entry : entries) {
     double mean = average(entry.sum);
-    channels.push_back({entry.range, mean,
-                        std::max(average(entry.squares) - mean * mean, 0.0)});
+    double power = average(entry.squares);
+    double peak = std::max(-entry.range.low, entry.range.high);
+    channels.push_back({entry.range, mean, std::max(power - mean * mean, 0.0),
+                        peak > 0 ? power * count / (peak * peak) : 0});
   }
   return channels;
 }

@@ -27,6 +27,8 @@ constexpr double minGain = 0.5, minGainForProduct = 2;
 /// A channel that calibration hardly excited is not taken to be any weaker than
 /// this, relative to the strongest.
 constexpr double weakestChannel = 1. / 64;
+/// The support at which a channel's own extremes count as much as the tensor's.
+constexpr double evenSupport = 50;
 /// The room that a rescaled channel keeps below the upper bound of a Clip.
 constexpr double headroom = 1.25;
 
@@ -222,7 +224,7 @@ SmallVector<Divisors> NoiseModel::propose() const {
       divisor *= factor;
   };
   for (double strength : strengths)
-    balance(getFloored(magnitudes, weakestChannel), strength);
+    balance(getFloored(magnitudes, 0), strength);
   if (!writerPeaks.empty())
     balance(getFloored(writerPeaks, 1e-4), 0.5);
   return proposals;
@@ -282,6 +284,20 @@ static std::vector<Channel> divide(std::vector<Channel> channels,
     channel.variance /= divisor * divisor;
   }
   return channels;
+}
+
+/// A channel that few samples excited may be far stronger on others: the last
+/// layers of a classifier have one for each kind of object. So its extremes are
+/// moved towards those of the whole tensor.
+static void hedge(MutableArrayRef<Channel> channels, Range all) {
+  for (Channel &channel : channels)
+    for (float Range::*end : {&Range::low, &Range::high})
+      if (all.*end != 0)
+        channel.range.*end =
+            all.*end *
+            std::pow(
+                std::max<double>(channel.range.*end / all.*end, weakestChannel),
+                channel.support / (channel.support + evenSupport));
 }
 
 /// Keeps the function as it was on the calibration data: a channel that nears
@@ -363,6 +379,7 @@ void Equalizer::visit(Value value) {
   if (source.values.empty() && axis != -1)
     return;
 
+  hedge(channels, finder.getRange(value));
   NoiseModel model(channels, style);
   for (const FloatLayer &reader : readers)
     model.addReader(reader,

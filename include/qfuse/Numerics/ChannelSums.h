@@ -14,6 +14,9 @@ struct Channel {
   /// Holds zero too.
   Range range;
   double mean = 0, variance = 0;
+  /// How many values of the largest magnitude would have the energy of all. It
+  /// is low for a channel that few samples excited.
+  double support = 0;
 };
 
 /// Each sample's sums are rounded to fixed point before they are added, so the

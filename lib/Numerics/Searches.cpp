@@ -26,12 +26,13 @@ double numerics::searchPercentile(Counts counts, double percentile) {
   auto find = [&](size_t first) {
     double total = std::reduce(counts.begin() + first, counts.end(), 0.0);
     double below = 0;
-    for (size_t bin = first; bin < counts.size(); ++bin) {
-      below += counts[bin];
-      if (total > 0 && below * 100 >= percentile * total)
+    for (size_t bin = first; total > 0 && bin < counts.size(); ++bin) {
+      // Rounded as other tools do it, which decides ties.
+      below += counts[bin] / total;
+      if (below >= percentile / 100)
         return bin;
     }
-    return size_t{1};
+    return total > 0 ? counts.size() : 1;
   };
   if (percentile >= 100)
     return counts.size();

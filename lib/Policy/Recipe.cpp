@@ -70,7 +70,12 @@ public:
   const Field *choose(StringRef name, ArrayRef<Field> fields,
                       StringRef what) const {
     auto distance = [&](const Field &field) {
-      return field.key.edit_distance_insensitive(name.take_front(100));
+      // The name may also be a key that was cut short.
+      StringRef given = name.take_front(100);
+      return std::min(
+          field.key.edit_distance_insensitive(given),
+          field.key.take_front(given.size()).edit_distance_insensitive(given) +
+              1);
     };
     const Field *nearest = std::ranges::min_element(fields, {}, distance);
     if (distance(*nearest) == 0)

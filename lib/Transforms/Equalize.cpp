@@ -22,8 +22,10 @@ using Divisors = std::vector<double>;
 
 /// How much of the tensor's unevenness SmoothQuant moves into the weights.
 constexpr double strengths[] = {0.35, 0.5, 0.65, 0.8};
-/// The least gain, in dB, that is worth a change, and an op of its own.
-constexpr double minGain = 0.5, minGainForProduct = 2;
+/// The least gain, in dB, that is worth a change, and an op of its own. Beside
+/// a convolution, that op may keep a runtime from fusing.
+constexpr double minGain = 0.5, minGainForProduct = 2,
+                 minGainBesideConvolution = 6;
 /// A channel that calibration hardly excited is not taken to be any weaker than
 /// this, relative to the strongest.
 constexpr double weakestChannel = 1. / 64;
@@ -375,9 +377,6 @@ void Equalizer::visit(Value value) {
   int axis = readers.front().inputs.inputAxis;
   Source source =
       hasOtherReaders ? Source() : findSource(value, axis, channels.size());
-  // After a convolution, a product would cost a pass over a large tensor.
-  if (source.values.empty() && axis != -1)
-    return;
 
   hedge(channels, finder.getRange(value));
   NoiseModel model(channels, style);
@@ -404,7 +403,14 @@ void Equalizer::visit(Value value) {
       best = std::move(divisors);
     }
   }
-  if (gain < (source.values.empty() ? minGainForProduct : minGain))
+  // The axes of the input from its channels on.
+  auto weight =
+      cast<ShapedType>(readers.front().op.getWeightMutable().get().getType());
+  SmallVector<int64_t> shape(weight.getRank() - 1, 1);
+  shape.front() = channels.size();
+  if (gain < (!source.values.empty() ? minGain
+              : shape.size() == 1    ? minGainForProduct
+                                     : minGainBesideConvolution))
     return;
 
   Site site{source.layer ? "equalize-layers" : "smooth-input", value};
@@ -432,8 +438,7 @@ void Equalizer::visit(Value value) {
     for (double divisor : best)
       factors.push_back(1 / divisor);
     ConstantOp constant = createConstant(
-        builder, nowhere,
-        RankedTensorType::get(std::ssize(factors), builder.getF32Type()),
+        builder, nowhere, RankedTensorType::get(shape, builder.getF32Type()),
         factors);
     setIds(constant, deriveId(value, "_smoothing"));
     auto product =

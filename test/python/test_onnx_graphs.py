@@ -338,3 +338,41 @@ def test_a_model_over_2_gb(tmp_path):
     (y,) = load(tmp_path / "out.onnx").run(None, {"i": np.array([-1, 0])})
     (tmp_path / "out.onnx.data").unlink()
     assert y.tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "unread = Add(untyped, x)",
+        "codes = QuantizeLinear(untyped, half) z = DequantizeLinear(codes, half)",
+    ],
+    ids=["dropped", "respelled"],
+)
+def test_a_type_that_only_one_reader_tells(tmp_path, first):
+    """The Clip must be read the same way once export has changed that reader."""
+    outputs = "float16[4] y" + (", float16[4] z" if " z " in first else "")
+    model = parse(
+        f"""(float16[4] x) => ({outputs}) {{
+            untyped = com.microsoft.FastGelu(x)
+            {first}
+            y = Clip(untyped)
+        }}""",
+        opset=12,
+        microsoft=True,
+        half=np.float16(0.5),
+    )
+    assert 'opaque "Clip"' in round_trip(model, tmp_path).ops
+
+
+def test_readers_that_disagree_about_a_type(tmp_path):
+    model = parse(
+        """(float[4] x, float16[4] h) => (float[4] y, float16[4] z) {
+            untyped = com.microsoft.FastGelu(x)
+            y = Add(untyped, x)
+            z = Add(untyped, h)
+        }""",
+        microsoft=True,
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    (error,) = translate(tmp_path / "m.onnx", tmp_path / "out.onnx")
+    assert "another node reads 'untyped' as another type" in error

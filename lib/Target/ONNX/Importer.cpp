@@ -200,10 +200,17 @@ Value Importer::getValue(Symbol &symbol) {
 
 void Importer::settle(const Node &node, unsigned input, DataType type) {
   Symbol &symbol = getSymbol(node, input);
-  if (symbol.type || !symbol.ssa.getDefiningOp<OpaqueOp>())
+  if (symbol.type || !(isFloat(type) || isInteger(type)) ||
+      !symbol.ssa.getDefiningOp<OpaqueOp>())
     return;
+  if (DataType earlier = toFacts(symbol.ssa.getType()).type;
+      earlier && earlier != type) {
+    fail(node, "another node reads '" + symbol.name + "' as another type");
+    return;
+  }
   symbol.type = type;
   symbol.ssa.setType(toType(builder.getContext(), symbol));
+  settled.push_back(&symbol);
 }
 
 Value Importer::getFloats(const Node &node, unsigned input) {
@@ -419,6 +426,8 @@ void Importer::importNode(NodeProto &proto) {
                    "' has the wrong type");
   if (error.empty())
     finish(node, op ? op : importOpaque(proto, node, inference), inference);
+  while (!settled.empty())
+    settled.pop_back_val()->type = 0;
 }
 
 /// A node without a name is called after its first output.

@@ -64,7 +64,9 @@ public:
   void bind(Symbol &symbol, mlir::Value value);
 
   mlir::Value getValue(Symbol &symbol);
-  /// Gives an input of unknown type the one that the op requires of it.
+  /// Gives an input of unknown type the one that the op requires of it. Other
+  /// nodes do not learn of that: export may drop or respell this one, and they
+  /// must be read the same way then.
   void settle(const Node &node, unsigned input, DataType type);
   /// The input if it holds floats, else null.
   mlir::Value getFloats(const Node &node, unsigned input);
@@ -106,6 +108,7 @@ private:
   llvm::DenseMap<std::pair<Symbol *, mlir::Type>, mlir::Value> codes;
   llvm::DenseMap<mlir::Operation *, Source> sources;
   llvm::DenseMap<llvm::StringRef, mlir::StringAttr> defaults;
+  llvm::SmallVector<Symbol *> settled;
   UniqueNames newTensorNames, nodeNames;
   bool knowsNodeNames = false;
   /// Nodes that stand in for one of the file's.

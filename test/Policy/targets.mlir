@@ -5,8 +5,8 @@
 // RUN: qfuse-opt %t/model.mlir --qfuse-fuse-supergroups=target=%t/version1.json -o %t/plain
 // RUN: FileCheck %s --check-prefix=OWN --input-file %t/plain
 
-// GENERIC: reason = "matmul + tanh"
-// GENERIC: reason = "mul + sigmoid"
+// GENERIC: reason = "matmul + tanh + mul"
+// GENERIC: reason = "sigmoid"
 // CUDA:    reason = "matmul + tanh + mul + sigmoid"
 // The longer pattern fails at its last step, so the shorter one holds.
 // OWN:     reason = "matmul + tanh"
@@ -19,7 +19,7 @@
 // RUN: qfuse-opt %t/model.mlir --qfuse-fuse-supergroups=target=%t/windows.json | diff %t/plain -
 
 // RUN: not qfuse-opt %t/model.mlir --qfuse-optimize=target=tpu 2>&1 | FileCheck %s --check-prefix=NAME
-// NAME: target 'tpu' is not one of generic, cuda
+// NAME: target 'tpu': it is neither a file nor one of generic, cuda
 // RUN: not qfuse-opt %t/model.mlir --qfuse-optimize=target=%t/key.json 2>&1 | FileCheck %s --check-prefix=KEY
 // KEY: unknown key at target.max_lost_bit
 // RUN: not qfuse-opt %t/model.mlir --qfuse-optimize=target=%t/op.json 2>&1 | FileCheck %s --check-prefix=OP

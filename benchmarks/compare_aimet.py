@@ -65,8 +65,8 @@ def compare(source: Path, configs: list[Path], scratch: Path) -> None:
         ours = quantized_by_qfuse(model, report)
         try:
             simulation = QuantizationSimModel(onnx.load(model), config_file=str(config))
-        except AssertionError as error:
-            print(f"{source.name} {config.name}: AIMET refuses it: {error}")
+        except (AssertionError, KeyError) as error:
+            print(f"{source.name} {config.name}: AIMET refuses it: {error!r}")
             continue
         simulation.compute_encodings([{"input": sample[None]} for sample in x])
         theirs = {name for name, q in simulation.qc_quantize_op_dict.items() if q.enabled}

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/qfuse)
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS qfuse/*.py qfuse/*.pyi qfuse/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS qfuse/*.py qfuse/*.pyi qfuse/*.css qfuse/*.js qfuse/py.typed)
 foreach(source ${sources})
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

@@ -130,9 +130,31 @@ static uint64_t calibrate(const path &model, const path &output,
   });
 }
 
+static Explanation explainOne(const path &file, const path &target,
+                              const path &profile) {
+  return unlocked<Explanation>([&] {
+    return explainFile(file.native(), target.native(), profile.native());
+  });
+}
+
+static std::string explain(const path &file, const path &target,
+                           const path &profile) {
+  return llvm::formatv(
+      "{0}", llvm::json::Value(explainOne(file, target, profile).toJson()));
+}
+
+static std::string compare(const path &a, const path &b, const path &target,
+                           const path &ourProfile, const path &theirProfile) {
+  Explanation ours = explainOne(a, target, ourProfile);
+  return llvm::formatv("{0}", llvm::json::Value(diff(
+                                  ours, explainOne(b, target, theirProfile))));
+}
+
 void qfuse::bindDriver(nb::module_ &module) {
   module.def("optimize", optimize, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg(), nb::arg());
   module.def("compile", compile);
   module.def("calibrate", calibrate);
+  module.def("explain", explain);
+  module.def("diff", compare);
 }

@@ -1,5 +1,6 @@
 qfuse_add_library(QFuseAnalysis
   GridFinder.cpp
+  InnerPairs.cpp
   Kernels.cpp
   Ledger.cpp
   OpTypes.cpp

@@ -3,6 +3,7 @@
 #include "qfuse/Analysis/Ranges.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "qfuse/Dialect/Constants.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -23,6 +24,19 @@ bool qfuse::survivesRoundTrip(Grid grid, Type floatType) {
     Range range = channel.getRange();
     return channel.scale >= least && -most <= range.low && range.high <= most;
   });
+}
+
+bool qfuse::exceedsWeightCodes(WeightedOpInterface layer,
+                               const Target &target) {
+  auto source = layer.getWeightMutable().get().getDefiningOp<DequantizeOp>();
+  int limit = target.getMaxWeightCode(layer);
+  if (!source || limit == 128)
+    return false;
+  numerics::Storage storage = Grid::of(source.getInput()).getStorage();
+  std::optional codes = readCodes(source.getInput());
+  return codes && storage.bits == 8 && llvm::any_of(*codes, [&](int32_t code) {
+           return std::abs(code - storage.getMin() - 128) > limit;
+         });
 }
 
 Ranges::Ranges(const Plan &plan) {

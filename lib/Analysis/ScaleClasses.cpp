@@ -213,3 +213,29 @@ SmallVector<ScaleClass> ClassFinder::find() {
 SmallVector<ScaleClass> qfuse::findScaleClasses(const Plan &plan) {
   return ClassFinder(plan).find();
 }
+
+SmallVector<CodeClass> qfuse::findCodeClasses(Block &block) {
+  llvm::EquivalenceClasses<Value> sets;
+  SmallVector<Value> values(block.getArguments());
+  for (Operation &op : block) {
+    llvm::append_range(values, op.getResults());
+    auto commuting = dyn_cast<CommutingOpInterface>(op);
+    if (!commuting || !Grid::of(op.getResult(0)))
+      continue;
+    for (OpOperand *operand : commuting.getDataOperands())
+      for (Value result : op.getResults())
+        sets.unionSets(result, operand->get());
+  }
+
+  llvm::MapVector<Value, CodeClass> classes;
+  for (Value codes : values) {
+    if (!Grid::of(codes) || isConstant(codes))
+      continue;
+    CodeClass &codeClass = classes[sets.getOrInsertLeaderValue(codes)];
+    codeClass.codes.push_back(codes);
+    codeClass.isPinned |= isPinned(codes);
+    if (auto quantize = codes.getDefiningOp<QuantizeOp>())
+      codeClass.quantizers.push_back(quantize);
+  }
+  return llvm::to_vector(classes.values());
+}

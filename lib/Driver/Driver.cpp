@@ -10,7 +10,6 @@
 #include "qfuse/Dialect/Names.h"
 #include "qfuse/Dialect/Ops.h"
 #include "qfuse/Policy/Recipe.h"
-#include "qfuse/Policy/Target.h"
 #include "qfuse/Support/Files.h"
 #include "qfuse/Target/ONNX/Export.h"
 #include "llvm/ADT/StringExtras.h"
@@ -59,6 +58,7 @@ private:
   Error checkNames(ModuleOp module) const;
 
   Scratch scratch;
+  TargetTraits traits;
   int64_t opset = 0;
 };
 } // namespace
@@ -100,8 +100,10 @@ Error Job::open() {
   if (!pipeline.config.empty())
     if (Error error = Recipe::load(pipeline.config).takeError())
       return error;
+  if (Error error = readTarget(pipeline.target, traits))
+    return error;
   bool hasSamples = host && host->hasSamples();
-  if (!hasSamples && calibration.empty())
+  if (!hasSamples && calibration.empty() && !traits.usesFloat16)
     return Error::success();
 
   Expected<std::string> path = scratch.getPath("reference.onnx");
@@ -112,8 +114,6 @@ Error Job::open() {
             opset = getOnnxOpset(module);
             if (Error error = checkNames(module))
               return fail(module, std::move(error));
-            if (failed(Target::load(pipeline.target, module.getLoc())))
-              return failure();
             if (hasSamples)
               reference = Reference::write(module, *path);
             return success(!hasSamples || reference);
@@ -147,8 +147,9 @@ Error Job::calibrate() {
 }
 
 Error Job::raiseOpset() {
-  // Scales per channel came with opset 13, and other widths than 8 with 21.
-  int64_t needed = 13;
+  // Scales per channel came with opset 13, those in float16 with 19, and other
+  // widths than 8 with 21.
+  int64_t needed = traits.usesFloat16 ? 19 : pipeline.quantize ? 13 : 0;
   for (const Encoding &encoding :
        llvm::make_second_range(calibration.encodings))
     if (!encoding.channels.empty() && encoding.channels[0].storage.bits != 8)
@@ -191,7 +192,8 @@ Expected<Report> Job::attempt(ArrayRef<std::string> denied,
     return success();
   };
   // Weights that a caller may override cannot be quantized.
-  ImportOptions import{.freezeDefaults = pipeline.quantize};
+  ImportOptions import{.freezeDefaults = pipeline.quantize,
+                       .floatMoves = traits.floatMoves};
   if (Error error = withModel(input, import, [&](ModuleOp module) {
         FailureOr<Report> made = repair(module, options);
         if (failed(made))
@@ -225,7 +227,7 @@ Expected<Report> qfuse::optimizeModel(StringRef input, StringRef output,
         "--max-error needs --data to measure the error on");
   if (job.pipeline.quantize && !job.reference && job.calibration.empty())
     return createStringError("quantizing needs --data or --ranges");
-  if (Error error = job.pipeline.quantize ? job.raiseOpset() : Error::success())
+  if (Error error = job.raiseOpset())
     return error;
   if (Error error = job.calibrate())
     return error;

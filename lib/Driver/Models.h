@@ -15,6 +15,12 @@ llvm::Error
 withModel(llvm::StringRef path, const ImportOptions &options,
           llvm::function_ref<mlir::LogicalResult(mlir::ModuleOp)> job);
 
+/// What must be known of a target before a model is read.
+struct TargetTraits {
+  bool floatMoves = false, usesFloat16 = false;
+};
+llvm::Error readTarget(llvm::StringRef name, TargetTraits &traits);
+
 mlir::Block &getBody(mlir::ModuleOp module);
 
 /// A temporary folder that is made when first needed.

@@ -8,33 +8,53 @@
 #include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Analysis/Ledger.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Explain/Predict.h"
 
 using namespace mlir;
 using namespace qfuse;
 
-static FailureOr<KernelCounts>
-runAndCount(ModuleOp module, function_ref<void(PassManager &)> populate) {
+static LogicalResult run(ModuleOp module,
+                         function_ref<void(PassManager &)> populate) {
   PassManager manager(module.getContext());
   manager.enableVerifier(false);
   populate(manager);
-  if (failed(manager.run(module)))
+  return manager.run(module);
+}
+
+/// What the target would launch. `isFused` says that supergroups are formed.
+static FailureOr<KernelCounts> count(ModuleOp module, const std::string &name,
+                                     bool isFused) {
+  FailureOr<Target> target = Target::load(name, module.getLoc());
+  if (failed(target))
     return failure();
-  return countKernels(getBody(module));
+  if (target->predictor != Target::Predictor::Fused) {
+    FailureOr<Explanation> predicted = predict(module, name);
+    return failed(predicted) ? FailureOr<KernelCounts>() : predicted->count();
+  }
+  if (isFused)
+    return countKernels(getBody(module));
+  OwningOpRef<ModuleOp> copy = module.clone();
+  if (failed(run(*copy, [&](PassManager &manager) {
+        manager.addPass(createFuseSupergroupsPass({.target = name}));
+      })))
+    return failure();
+  return countKernels(getBody(*copy));
 }
 
 FailureOr<Report> qfuse::repair(ModuleOp module,
                                 const PipelineOptions &options) {
-  FailureOr<KernelCounts> before = runAndCount(
-      *OwningOpRef<ModuleOp>(module.clone()), [&](PassManager &manager) {
-        manager.addPass(createFuseSupergroupsPass({.target = options.target}));
-      });
-  if (failed(before))
+  FailureOr<KernelCounts> before =
+      count(module, options.target, /*isFused=*/false);
+  if (failed(before) ||
+      failed(run(module,
+                 [&](PassManager &manager) {
+                   buildOptimizePipeline(manager, options);
+                 })) ||
+      failed(verify(module)))
     return failure();
   FailureOr<KernelCounts> after =
-      runAndCount(module, [&](PassManager &manager) {
-        buildOptimizePipeline(manager, options);
-      });
-  if (failed(after) || failed(verify(module)))
+      count(module, options.target, /*isFused=*/true);
+  if (failed(after))
     return failure();
 
   Report report{.target = options.target, .before = *before, .after = *after};

@@ -3,6 +3,7 @@
 #include "qfuse/Policy/Target.h"
 
 #include "mlir/IR/Diagnostics.h"
+#include "qfuse/Dialect/Ops.h"
 #include "qfuse/Support/Files.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -30,6 +31,25 @@ FusionPattern::State FusionPattern::advance(State state,
   return skipOptional(next);
 }
 
+bool Target::fuses(ArrayRef<OperationName> chain) const {
+  return llvm::any_of(supergroups, [&](const FusionPattern &pattern) {
+    FusionPattern::State state = pattern.start();
+    for (OperationName op : chain)
+      state = pattern.advance(state, op);
+    return pattern.accepts(state);
+  });
+}
+
+// A depthwise kernel widens each product by itself, and so cannot saturate.
+int Target::getMaxWeightCode(Operation *layer) const {
+  auto conv = dyn_cast<ConvOp>(layer);
+  bool isDepthwise = conv && conv.getGroups() > 1 &&
+                     conv.getWeight().getType().getDimSize(1) == 1 &&
+                     std::cmp_equal(conv.getWeight().getType().getDimSize(0),
+                                    conv.getGroups());
+  return isDepthwise ? 128 : maxWeightCode;
+}
+
 namespace {
 constexpr std::pair<StringLiteral, StringLiteral> builtinTargets[] = {
 #include "qfuse/Policy/Targets.inc"
@@ -37,41 +57,121 @@ constexpr std::pair<StringLiteral, StringLiteral> builtinTargets[] = {
 
 using Names = std::vector<std::string>;
 
+constexpr StringLiteral knownRewrites[] = {
+    "absorb-clamp", "drop-pair",         "matmul-to-gemm", "pad-channels",
+    "split-silu",   "transpose-to-conv", "use-float16"};
+
 /// The file as written, before names are looked up.
 struct Description {
   static constexpr int currentVersion = 1;
 
-  int version = 0;
-  std::string name;
+  /// All that needs no look-up.
+  Target settings{.maxLostBits = 2};
   std::map<std::string, Names> sets;
   std::vector<Names> supergroups;
-  Names quantizedInputs;
-  double maxLostBits = 2;
-  bool obeysRecipe = false, symmetricWeights = false;
+  Names quantizedInputs, quantizedOutputs, rewrites;
 };
 
-bool fromJSON(const json::Value &value, Description &out, json::Path path) {
-  json::ObjectMapper object(value, path);
-  if (!object || !object.map("version", out.version))
-    return false;
-  if (out.version != Description::currentVersion) {
-    path.field("version").report("expected 1");
+/// Reads the optional keys of an object, and knows which it has not read.
+class Keys {
+public:
+  Keys(const json::Object &object, json::Path path)
+      : unread(object), path(path) {}
+
+  template <typename Field>
+  bool read(StringLiteral key, Field &field) {
+    const json::Value *value = unread.get(key);
+    bool isValid = !value || fromJSON(*value, field, path.field(key));
+    unread.erase(key);
+    return isValid;
+  }
+
+  template <typename Field>
+  bool choose(StringLiteral key, Field &field, StringLiteral expected,
+              std::initializer_list<std::pair<StringRef, Field>> choices) {
+    const json::Value *value = unread.get(key);
+    if (!value)
+      return true;
+    for (const auto &[word, meaning] : choices)
+      if (value->getAsString().value_or("").equals_insensitive(word)) {
+        field = meaning;
+        return unread.erase(key);
+      }
+    return refuse(key, expected);
+  }
+
+  bool refuse(StringRef key, StringLiteral why) {
+    path.field(key).report(why);
     return false;
   }
+  bool has(StringRef key) const { return unread.get(key); }
+
+private:
+  json::Object unread;
+  json::Path path;
+};
+
+std::optional<StringRef> findBuiltin(StringRef name) {
+  for (auto [own, text] : builtinTargets)
+    if (name.equals_insensitive(own))
+      return text;
+  return std::nullopt;
+}
+
+bool fromJSON(const json::Value &value, Description &out, json::Path path) {
+  using BiasType = Target::BiasType;
+  using Predictor = Target::Predictor;
+  Target &settings = out.settings;
+  json::ObjectMapper required(value, path);
+  int version = 0;
+  std::string base;
+  if (!required || !required.map("version", version))
+    return false;
+  Keys keys(*value.getAsObject(), path);
+  if (version != Description::currentVersion)
+    return keys.refuse("version", "expected 1");
+  if (!keys.read("base", base))
+    return false;
+  if (!base.empty() && !findBuiltin(base))
+    return keys.refuse("base", "expected the name of a built-in target");
+  if (!base.empty())
+    fromJSON(cantFail(json::parse(*findBuiltin(base))), out, path);
+
+  if (!(keys.read("version", version) && keys.read("name", settings.name) &&
+        keys.read("sets", out.sets) &&
+        keys.read("supergroups", out.supergroups) &&
+        keys.read("quantized_inputs", out.quantizedInputs) &&
+        keys.read("quantized_outputs", out.quantizedOutputs) &&
+        keys.read("rewrites", out.rewrites) &&
+        keys.read("max_lost_bits", settings.maxLostBits) &&
+        keys.read("max_weight_code", settings.maxWeightCode) &&
+        keys.read("obeys_recipe", settings.obeysRecipe) &&
+        keys.read("symmetric_weights", settings.symmetricWeights) &&
+        keys.read("symmetric_activations", settings.symmetricActivations) &&
+        keys.read("integer_moves", settings.integerMoves) &&
+        keys.choose("activation_type", settings.activationType,
+                    "expected int8, uint8 or any",
+                    {{"int8", numerics::Storage{8, true}},
+                     {"uint8", numerics::Storage{8, false}},
+                     {"any", std::nullopt}}) &&
+        keys.choose("bias_type", settings.biasType,
+                    "expected float, int32 or any",
+                    {{"float", BiasType::Float},
+                     {"int32", BiasType::Int32},
+                     {"any", BiasType::Any}}) &&
+        keys.choose("predictor", settings.predictor,
+                    "expected fused, onnxruntime or tensorrt",
+                    {{"fused", Predictor::Fused},
+                     {"onnxruntime", Predictor::OnnxRuntime},
+                     {"tensorrt", Predictor::TensorRt}})))
+    return false;
   for (const auto &[key, unused] : *value.getAsObject())
-    if (!llvm::is_contained({"version", "name", "sets", "supergroups",
-                             "quantized_inputs", "max_lost_bits",
-                             "obeys_recipe", "symmetric_weights"},
-                            StringRef(key))) {
-      path.field(key).report("unknown key");
-      return false;
-    }
-  return object.map("name", out.name) && object.mapOptional("sets", out.sets) &&
-         object.map("supergroups", out.supergroups) &&
-         object.mapOptional("quantized_inputs", out.quantizedInputs) &&
-         object.mapOptional("max_lost_bits", out.maxLostBits) &&
-         object.mapOptional("obeys_recipe", out.obeysRecipe) &&
-         object.mapOptional("symmetric_weights", out.symmetricWeights);
+    if (keys.has(key))
+      return keys.refuse(key, "unknown key");
+  if (settings.maxWeightCode < 1 || settings.maxWeightCode > 128)
+    return keys.refuse("max_weight_code", "expected 1 to 128");
+  return required.map("name", settings.name) &&
+         (!base.empty() || required.map("supergroups", out.supergroups));
 }
 
 /// Turns the names in a description into ops.
@@ -82,13 +182,19 @@ public:
       : description(description), context(context), emitError(emitError) {}
 
   FailureOr<Target> resolve() {
-    Target target{.name = description.name,
-                  .maxLostBits = description.maxLostBits,
-                  .obeysRecipe = description.obeysRecipe,
-                  .symmetricWeights = description.symmetricWeights};
+    Target target = description.settings;
     for (const std::string &name : description.quantizedInputs)
       if (failed(collect(name, target.quantizedInputs)))
         return failure();
+    for (const std::string &name : description.quantizedOutputs)
+      if (failed(collect(name, target.quantizedOutputs)))
+        return failure();
+    for (const std::string &rule : description.rewrites) {
+      if (!llvm::is_contained(knownRewrites, rule))
+        return emitError() << "'" << rule << "' is not one of the rewrites "
+                           << llvm::join(ArrayRef(knownRewrites), ", ");
+      target.rewrites.insert(rule);
+    }
     for (const Names &chain : description.supergroups) {
       if (chain.empty() || chain.size() > FusionPattern::maxSteps)
         return emitError() << "a supergroup needs 1 to "
@@ -136,16 +242,13 @@ private:
 } // namespace
 
 static llvm::Expected<Description> readDescription(StringRef nameOrPath) {
-  const auto *builtin = llvm::find_if(builtinTargets, [&](const auto &target) {
-    return target.first == nameOrPath;
-  });
-  if (builtin == std::end(builtinTargets) && !llvm::sys::fs::exists(nameOrPath))
+  std::optional<StringRef> builtin = findBuiltin(nameOrPath);
+  if (!builtin && !llvm::sys::fs::exists(nameOrPath))
     return llvm::createStringError(
         "it is neither a file nor one of " +
         llvm::join(llvm::make_first_range(builtinTargets), ", "));
-  llvm::Expected<std::string> text = builtin == std::end(builtinTargets)
-                                         ? readText(nameOrPath)
-                                         : builtin->second.str();
+  llvm::Expected<std::string> text =
+      builtin ? builtin->str() : readText(nameOrPath);
   if (!text)
     return text.takeError();
   llvm::Expected<json::Value> value = parseJson(*text);

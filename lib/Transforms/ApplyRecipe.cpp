@@ -122,7 +122,7 @@ public:
 private:
   void quantizeLayer(WeightedOpInterface layer, const Ranges &ranges);
 
-  Style style;
+  Style style = Style::of(editor.target);
 };
 } // namespace
 

@@ -1,15 +1,20 @@
 qfuse_add_library(QFuseTransforms
   ApplyRecipe.cpp
+  ConvertGrids.cpp
+  DropPairs.cpp
   Editor.cpp
   Equalize.cpp
   FloatLayer.cpp
   FoldBatchNorm.cpp
   FuseSupergroups.cpp
+  LayerForms.cpp
+  Legalize.cpp
   Pipeline.cpp
   PlaceQDQ.cpp
   Placing.cpp
   PropagateQDQ.cpp
   UnifyConcatScales.cpp
+  UseFloat16.cpp
   WeightGrids.cpp
   Weights.cpp
 

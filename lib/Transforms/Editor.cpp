@@ -14,20 +14,16 @@ static void eraseUnusedOps(Block &block) {
       op.erase();
 }
 
-LogicalResult qfuse::editFunctions(ModuleOp module, StringRef pass,
-                                   const PipelineOptions &options,
+LogicalResult qfuse::editFunctions(ModuleOp module, const Target &target,
+                                   Ledger &ledger,
                                    function_ref<LogicalResult(Editor)> edit) {
-  FailureOr<Target> target = Target::load(options.target, module.getLoc());
-  if (failed(target))
-    return failure();
-  Ledger ledger(module, pass, options.exact, options.keep);
   for (auto function : module.getOps<FunctionOpInterface>()) {
     if (!function.getFunctionBody().hasOneBlock())
       continue;
     Block &block = function.front();
     // An unused op would count as a second reader.
     eraseUnusedOps(block);
-    if (failed(edit({block, *target, ledger})))
+    if (failed(edit({block, target, ledger})))
       return failure();
     eraseUnusedOps(block);
   }
@@ -65,4 +61,21 @@ void qfuse::putOnGrid(OpOperand &use, Grid grid) {
   Value value = use.get();
   Location nowhere = UnknownLoc::get(value.getContext());
   use.set(dequantize(nowhere, quantize(nowhere, value, grid), value.getType()));
+}
+
+void qfuse::keepImpliedClamp(QuantizeOp op, Grid grid, const Ranges &ranges) {
+  numerics::Range implied = ranges.getImpliedClamp(op), needed;
+  numerics::Range next = grid.getChannel().getRange();
+  float slack = grid.getChannel().scale / 2;
+  if (implied.low > next.low + slack)
+    needed.low = implied.low;
+  if (implied.high < next.high - slack)
+    needed.high = implied.high;
+  if (std::isinf(needed.low) && std::isinf(needed.high))
+    return;
+  OpBuilder builder(op);
+  auto clamp =
+      ClampOp::create(builder, builder.getUnknownLoc(), op.getInput(), needed);
+  setIds(clamp, deriveId(op.getInput(), "_clamped"));
+  op.getInputMutable().assign(clamp);
 }

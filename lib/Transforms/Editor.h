@@ -4,7 +4,7 @@
 #define QFUSE_LIB_TRANSFORMS_EDITOR_H
 
 #include "qfuse/Analysis/Ledger.h"
-#include "qfuse/Policy/Target.h"
+#include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Transforms/Passes.h"
 
 namespace qfuse {
@@ -17,10 +17,9 @@ struct Editor {
 };
 
 /// Calls `edit` for each single-block function of `module`, and erases what it
-/// leaves unused. Fails if the target cannot be loaded.
+/// leaves unused.
 mlir::LogicalResult
-editFunctions(mlir::ModuleOp module, llvm::StringRef pass,
-              const PipelineOptions &options,
+editFunctions(mlir::ModuleOp module, const Target &target, Ledger &ledger,
               llvm::function_ref<mlir::LogicalResult(Editor)> edit);
 
 /// A pass that edits each function. `Generated` is its base from Passes.td.
@@ -33,11 +32,19 @@ public:
 protected:
   virtual mlir::LogicalResult edit(Editor editor) = 0;
 
+  virtual bool concerns(const Target &) const { return true; }
+
   void runOnOperation() final {
-    if (failed(editFunctions(
-            this->getOperation(), this->getArgument(),
-            {this->target, this->exact, llvm::to_vector(this->keep)},
-            [&](Editor editor) { return edit(editor); })))
+    mlir::ModuleOp module = this->getOperation();
+    mlir::FailureOr<Target> target =
+        Target::load(this->target, module.getLoc());
+    if (failed(target))
+      return this->signalPassFailure();
+    if (!concerns(*target))
+      return;
+    Ledger ledger(module, this->getArgument(), this->exact, this->keep);
+    if (failed(editFunctions(module, *target, ledger,
+                             [&](Editor editor) { return edit(editor); })))
       this->signalPassFailure();
   }
 };
@@ -50,6 +57,9 @@ mlir::Value dequantize(mlir::Location location, mlir::Value codes,
 
 /// Has `use` read its value rounded to `grid`.
 void putOnGrid(mlir::OpOperand &use, Grid grid);
+
+/// Writes out the activation that `op` performs and `grid` would not.
+void keepImpliedClamp(QuantizeOp op, Grid grid, const Ranges &ranges);
 
 } // namespace qfuse
 

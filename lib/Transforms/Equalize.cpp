@@ -84,7 +84,8 @@ static bool addNormConstants(Operation *op, size_t channels,
   return true;
 }
 
-static Source findSource(Value value, int axis, size_t channels) {
+static Source findSource(Value value, int axis, size_t channels,
+                         const Target &target) {
   auto type = cast<TensorType>(value.getType());
   if (!type.hasRank())
     return {};
@@ -114,7 +115,8 @@ static Source findSource(Value value, int axis, size_t channels) {
                clamp && clamp.getBounds().low == 0) {
       source.bound = std::min(source.bound, clamp.getBounds().high);
       value = clamp.getInput();
-    } else if (isa<LeakyReluOp>(op) || (!isLast && isa<MaxPoolOp>(op))) {
+    } else if ((isa<LeakyReluOp>(op) && !target.wantsQuantizedInputs(op)) ||
+               (!isLast && isa<MaxPoolOp>(op))) {
       value = op->getOperand(0);
     } else {
       return {};
@@ -375,8 +377,9 @@ void Equalizer::visit(Value value) {
   if (!grid)
     return;
   int axis = readers.front().inputs.inputAxis;
-  Source source =
-      hasOtherReaders ? Source() : findSource(value, axis, channels.size());
+  Source source = hasOtherReaders
+                      ? Source()
+                      : findSource(value, axis, channels.size(), editor.target);
 
   hedge(channels, finder.getRange(value));
   NoiseModel model(channels, style);

@@ -57,23 +57,37 @@ void qfuse::buildOptimizePipeline(OpPassManager &manager,
   // guarantees that a second run changes nothing.
   manager.addPass(
       createCompositeFixedPointPass("qfuse-repair", [&](OpPassManager &round) {
+        round.addPass(createConvertGridsPass({target, exact, keep}));
+        round.addPass(createDropPairsPass({target, exact, keep}));
         round.addPass(createFoldBatchNormPass({target, exact, keep}));
         round.addPass(createPlaceQDQPass(
             {target, exact, keep, stats, calibrator, config, exclude}));
         round.addPass(createUnifyConcatScalesPass({target, exact, keep}));
         round.addPass(createPropagateQDQPass({target, exact, keep}));
+        round.addPass(
+            createLegalizePass({target, exact, keep, stats, calibrator}));
       }));
+  manager.addPass(
+      createUseFloat16Pass({target, exact, keep, stats, calibrator}));
   manager.addPass(createFuseSupergroupsPass({target, exact, keep}));
 }
 
 bool qfuse::isRule(StringRef name) {
-  return llvm::is_contained(
-      {"fold-batch-norm", "expand-batch-norm", "equalize-layers",
-       "smooth-input", "quantize-layer", "quantize-tensor", "store-weights",
-       "merge-quantizers", "quantize-input", "quantize-skip", "unify-scales",
-       "hoist-quantize", "sink-dequantize", "cancel-requantize", "read-codes",
-       "fuse"},
-      name);
+  return llvm::is_contained({"fold-batch-norm",   "expand-batch-norm",
+                             "equalize-layers",   "smooth-input",
+                             "quantize-layer",    "quantize-tensor",
+                             "store-weights",     "merge-quantizers",
+                             "quantize-input",    "quantize-skip",
+                             "unify-scales",      "hoist-quantize",
+                             "sink-dequantize",   "cancel-requantize",
+                             "read-codes",        "convert-activation",
+                             "convert-weight",    "convert-bias",
+                             "drop-pair",         "quantize-output",
+                             "split-silu",        "start-at-zero",
+                             "absorb-clamp",      "pad-channels",
+                             "transpose-to-conv", "matmul-to-gemm",
+                             "use-float16",       "fuse"},
+                            name);
 }
 
 void qfuse::registerPasses() {

@@ -148,6 +148,12 @@ std::optional<Style> Placer::findStyle() const {
 bool Placer::isMeantForIntegers(const Plan::Group &group) const {
   if (auto anchor = dyn_cast<WeightedOpInterface>(group.front()))
     return !!ranges.getGrid(anchor.getWeightMutable().get());
+  // Such a kernel takes codes alone, and a constant is not ours to round.
+  if (editor.target.needsQuantizedOutput(group.front()) &&
+      llvm::any_of(group.front()->getOperands(), [&](Value operand) {
+        return isConstant(operand) && !ranges.getGrid(operand);
+      }))
+    return false;
   Value result = group.back()->getResult(0);
   return ranges.getTrainedGrid(result) || (hasData && wanted.contains(result));
 }
@@ -237,7 +243,7 @@ void Placer::run() {
   std::optional<Style> found = findStyle();
   if (!found)
     return;
-  style = *found;
+  style = editor.target.activationType ? Style::of(editor.target) : *found;
   findWanted();
   for (const Plan::Group &group : plan.getGroups()) {
     Operation *head = group.front();

@@ -129,6 +129,17 @@ void Propagator::hoistQuantize(CommutingOpInterface op, Crossing crossing) {
         return survivesRoundTrip(grid, op->getResult(0).getType());
       }))
     obstacle = "its float type cannot hold every code exactly";
+  // The target requantizes as it copies, which is cheaper than doing so first.
+  if (obstacle.empty() && editor.target.needsQuantizedOutput(op) &&
+      llvm::all_of(op.getDataOperands(),
+                   [](OpOperand *operand) {
+                     return operand->get().getDefiningOp<DequantizeOp>();
+                   }) &&
+      !llvm::all_of_zip(
+          op.getDataOperands(), *grids, [](OpOperand *operand, Grid grid) {
+            return !!findCodes(operand->get(), grid.shapedLike(operand->get()));
+          }))
+    obstacle = "its inputs have other scales than its result";
   if (!obstacle.empty()) {
     obstacles[op] = std::move(obstacle);
     return;

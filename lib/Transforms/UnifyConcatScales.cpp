@@ -4,7 +4,6 @@
 #include "Weights.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Analysis/ScaleClasses.h"
-#include "qfuse/Dialect/Names.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace qfuse {
@@ -14,25 +13,6 @@ namespace qfuse {
 
 using namespace mlir;
 using namespace qfuse;
-using numerics::Range;
-
-/// Writes out the activation that `op` performs and `grid` would not.
-static void keepImpliedClamp(QuantizeOp op, Grid grid, const Ranges &ranges) {
-  Range implied = ranges.getImpliedClamp(op), needed;
-  Range next = grid.getChannel().getRange();
-  float slack = grid.getChannel().scale / 2;
-  if (implied.low > next.low + slack)
-    needed.low = implied.low;
-  if (implied.high < next.high - slack)
-    needed.high = implied.high;
-  if (std::isinf(needed.low) && std::isinf(needed.high))
-    return;
-  OpBuilder builder(op);
-  auto clamp =
-      ClampOp::create(builder, builder.getUnknownLoc(), op.getInput(), needed);
-  setIds(clamp, deriveId(op.getInput(), "_clamped"));
-  op.getInputMutable().assign(clamp);
-}
 
 static void unify(Editor editor, const ScaleClass &scaleClass,
                   const Ranges &ranges) {

@@ -38,6 +38,15 @@ static bool allowsPerAxisScales(Operation *op) {
       QFuseDialect::perTensorOnlyAttrName);
 }
 
+Grid qfuse::scaleBy(Grid grid, double factor) {
+  MLIRContext *context = grid.getType().getContext();
+  SmallVector<Quantizer> channels = grid.getChannels();
+  for (Quantizer &channel : channels)
+    channel.scale *= factor;
+  return grid.isPerTensor() ? Grid::perTensor(context, channels.front())
+                            : Grid::perAxis(context, channels, *grid.getAxis());
+}
+
 std::optional<size_t> qfuse::getNumChannels(WeightedOpInterface layer) {
   std::optional<unsigned> axis = layer.getWeightChannelAxis();
   if (!axis || ShapedType::isDynamic(getShape(getWeight(layer))[*axis]))

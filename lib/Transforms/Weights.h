@@ -42,6 +42,9 @@ llvm::Expected<Parameters> foldBefore(WeightedOpInterface layer,
 /// Gives `layer` constants of its own with these values.
 void setParameters(WeightedOpInterface layer, const Parameters &parameters);
 
+/// `grid` with each scale multiplied by `factor`.
+Grid scaleBy(Grid grid, double factor);
+
 /// What the layer adds to each channel, its bias factor included.
 llvm::Expected<std::vector<double>> readBias(WeightedOpInterface layer);
 

@@ -1,16 +1,20 @@
 """Quantize and repair ONNX models, and compile them to int8 tensor-core kernels."""
 
-from qfuse._api import Result, calibrate, compile, optimize, quantize, run
+from qfuse._api import Result, calibrate, compile, diff, explain, optimize, quantize, run
 from qfuse._core import Error
 from qfuse._core import version as __version__
+from qfuse._explanation import Difference, Explanation, Finding, Step
 from qfuse._histogram import Histogram, search_range
 from qfuse._images import Images
 from qfuse._report import Counts, Entry, Launch, Layer, Output, Report
 
 __all__ = [
     "Counts",
+    "Difference",
     "Entry",
     "Error",
+    "Explanation",
+    "Finding",
     "Histogram",
     "Images",
     "Launch",
@@ -18,9 +22,12 @@ __all__ = [
     "Output",
     "Report",
     "Result",
+    "Step",
     "__version__",
     "calibrate",
     "compile",
+    "diff",
+    "explain",
     "optimize",
     "quantize",
     "run",

@@ -1,17 +1,21 @@
 """The commands as functions."""
 
+import json
 import os
 import shutil
 import sysconfig
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qfuse import _core
+from qfuse import _core, _picture
 from qfuse._data import Data
+from qfuse._explanation import Difference, Explanation, parse_difference, parse_explanation
 from qfuse._files import StrPath, write_arrays, write_text
 from qfuse._host import Host
 from qfuse._report import Report, parse_report
@@ -56,13 +60,14 @@ def optimize(
     Ranges that the file lacks come from the files `ranges`, or from the samples in `data`
     by way of `calibrator`. With `data` the result's error is measured, and the costliest
     edits are denied until it is at most `max_error`. A progress bar is shown on a terminal,
-    or as `progress` says. The returned report is also written to `report` as JSON.
+    or as `progress` says. The returned report is also written to `report` as JSON, or
+    as the page of `explain` if that ends in .html or .svg.
     Raises `Error` on bad input.
     """
     pipeline = Pipeline(target, exact, _names(keep), _paths(ranges), calibrator)
     with Host(data, progress) as host:
         text = _core.optimize(model, output, pipeline, host, _limit(max_error), "", "1.0.0")
-    return _finish(text, report)
+    return _finish(text, report, (model, output))
 
 
 def quantize(
@@ -106,7 +111,7 @@ def quantize(
         text = _core.optimize(
             model, output, pipeline, host, _limit(max_error), encodings or "", encodings_version
         )
-    return _finish(text, report)
+    return _finish(text, report, (model, output))
 
 
 def calibrate(
@@ -123,6 +128,47 @@ def calibrate(
     """
     with Host(data, progress) as host:
         return _core.calibrate(model, output, host, _paths(ranges))
+
+
+def explain(
+    model: StrPath,
+    output: StrPath | None = None,
+    *,
+    target: StrPath = "generic",
+    data: Data | None = None,
+    ranges: Paths = (),
+    progress: bool | None = None,
+) -> Explanation:
+    """Predict what the runtime of `target` makes of the ONNX file `model`, and say why.
+
+    `output` is a page (.html), a picture (.svg) or else JSON. The first two also show the
+    model as `optimize` would repair it, with `data` or `ranges` if given.
+    """
+    text = _core.explain(model, target, "")
+    if output is not None and not _is_picture(output):
+        write_text(output, text + "\n")
+    elif output is not None:
+        with TemporaryDirectory() as folder:
+            repaired = Path(folder, "repaired.onnx")
+            report = optimize(
+                model, repaired, target=target, data=data, ranges=ranges, progress=progress
+            )
+            _write_picture(output, model, repaired, report)
+    return parse_explanation(json.loads(text))
+
+
+def diff(
+    a: StrPath,
+    b: StrPath,
+    *,
+    target: StrPath = "generic",
+    profiles: tuple[StrPath, StrPath] | None = None,
+) -> Difference:
+    """Compare two ONNX files as `target` would run them, or two trtexec layer files (.json).
+
+    `profiles` are those of the engines. NAME.graph.json finds NAME.profile.json by itself.
+    """
+    return parse_difference(json.loads(_core.diff(a, b, target, *(profiles or ("", "")))))
 
 
 def compile(
@@ -201,10 +247,32 @@ def _limit(error: float | None) -> float | None:
     return error
 
 
-def _finish(text: str, path: StrPath | None) -> Report:
-    if path is not None:
+def _is_picture(path: StrPath) -> bool:
+    return Path(path).suffix.lower() in (".htm", ".html", ".svg")
+
+
+def _write_picture(path: StrPath, before: StrPath, after: StrPath, report: Report) -> None:
+    sides = {
+        "Before": explain(before, target=report.target),
+        "After": explain(after, target=report.target),
+    }
+    note = "After is the file that qfuse writes."
+    if report.missing_ranges:
+        note += f" With --data, {report.missing_ranges} more of its tensors would be quantized."
+    heading = f"{Path(before).name} on {Path(report.target).stem}"
+    is_svg = Path(path).suffix.lower() == ".svg"
+    write_text(path, _picture.to_svg(sides) if is_svg else _picture.to_html(heading, sides, note))
+
+
+def _finish(
+    text: str, path: StrPath | None, models: tuple[StrPath, StrPath] | None = None
+) -> Report:
+    report = parse_report(text)
+    if path is not None and models and _is_picture(path):
+        _write_picture(path, *models, report)
+    elif path is not None:
         write_text(path, text)
-    return parse_report(text)
+    return report
 
 
 def _find_ptxas() -> str:

@@ -1,6 +1,7 @@
 """The `qfuse` command."""
 
 import argparse
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +12,9 @@ import qfuse
 from qfuse._files import read_arrays
 from qfuse._report import printable
 
+FINDINGS = 3
+"""The exit status of `explain --check` if there are any."""
+
 
 def _input_shape(text: str) -> tuple[str, list[int]]:
     name, _, shape = text.rpartition("=")
@@ -20,10 +24,13 @@ def _input_shape(text: str) -> tuple[str, list[int]]:
     return name.strip(), [int(extent) for extent in extents]
 
 
-def _report_path(text: str) -> str:
-    if Path(text).suffix.lower() != ".json":
-        raise argparse.ArgumentTypeError(f"'{text}' must end in .json")
-    return text
+def _ending_in(*suffixes: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(f"'{text}' must end in {' or '.join(suffixes)}")
+        return text
+
+    return check
 
 
 def _numbers(text: str) -> list[float]:
@@ -78,6 +85,26 @@ def _quantize(args: argparse.Namespace) -> None:
 def _calibrate(args: argparse.Namespace) -> None:
     samples = qfuse.calibrate(args.model, args.output, _data(args), ranges=args.ranges)
     print(f"Wrote {args.output}: the statistics of {samples} samples.")
+
+
+def _explain(args: argparse.Namespace) -> int:
+    explanation = qfuse.explain(
+        args.model, args.output, target=args.target, data=_data(args), ranges=args.ranges
+    )
+    if args.json:
+        print(json.dumps(explanation.json))
+    else:
+        print(explanation)
+        if explanation.findings:
+            print(f"\nqfuse optimize --target {args.target} --data SAMPLES makes these fixes.")
+        if args.output:
+            print(f"Wrote {args.output}.")
+    return FINDINGS if args.check and explanation.findings else 0
+
+
+def _diff(args: argparse.Namespace) -> None:
+    difference = qfuse.diff(args.a, args.b, target=args.target, profiles=args.profiles)
+    print(json.dumps(difference.json) if args.json else difference)
 
 
 def _compile(args: argparse.Namespace) -> None:
@@ -162,7 +189,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
-        action: Callable[[argparse.Namespace], None], summary: str, output: str, example: str
+        action: Callable[[argparse.Namespace], int | None], summary: str, output: str, example: str
     ) -> argparse.ArgumentParser:
         name = action.__name__.lstrip("_")
         sub = commands.add_parser(
@@ -173,7 +200,10 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         sub.set_defaults(action=action)
-        sub.add_argument("-o", "--output", required=True, metavar=output, help="the file to write")
+        if output:
+            sub.add_argument(
+                "-o", "--output", required=True, metavar=output, help="the file to write"
+            )
         return sub
 
     optimize = command(_optimize, "repair a Q/DQ model", "OUT.onnx", "qat.onnx -o fast.onnx")
@@ -183,6 +213,26 @@ def _parser() -> argparse.ArgumentParser:
     calibrate = command(
         _calibrate, "collect or merge statistics", "S.json", "float.onnx --data images -o s.json"
     )
+    explain = command(
+        _explain, "say why a Q/DQ model is slow", "", "qat.onnx --target tensorrt -o why.html"
+    )
+    explain.add_argument(
+        "-o",
+        "--output",
+        type=_ending_in(".html", ".svg", ".json"),
+        metavar="R.html",
+        help="write a page or an .svg picture, before and after repair",
+    )
+    explain.add_argument(
+        "--check", action="store_true", help=f"exit with {FINDINGS} if there are findings"
+    )
+    diff = command(_diff, "compare two models, or two TensorRT engines", "", "qat.onnx ptq.onnx")
+    for name in "ab":
+        diff.add_argument(name, metavar=name.upper(), help="a model, or trtexec's layer .json")
+    diff.add_argument("--profiles", nargs=2, metavar="P.json", help="trtexec's, for A and B")
+    for sub in explain, diff:
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+
     compile = command(_compile, "repair and compile a Q/DQ model", "M.qfx", "qat.onnx -o net.qfx")
     compile.add_argument("--arch", default="sm_80", help="sm_80 (the default) or later")
     compile.add_argument(
@@ -194,15 +244,19 @@ def _parser() -> argparse.ArgumentParser:
         help="fix an input's dynamic dimensions",
     )
 
-    for sub in optimize, quantize, calibrate, compile:
+    for sub in optimize, quantize, calibrate, explain, compile:
         sub.add_argument("model", metavar="MODEL.onnx")
         _add_data_options(sub)
     for sub in optimize, compile:
         sub.add_argument("--exact", action="store_true", help="make no edit that requantizes")
-    for sub in optimize, quantize:
+    for sub in optimize, quantize, explain, diff:
         sub.add_argument(
-            "--target", default="generic", help="generic (the default), cuda, or a target's file"
+            "--target",
+            default="generic",
+            help="generic (the default), onnxruntime, onnxruntime-no-vnni, tensorrt, "
+            "tensorrt-fp16, cuda, or a target's file",
         )
+    for sub in optimize, quantize:
         sub.add_argument(
             "--max-error",
             type=_share,
@@ -219,8 +273,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--keep", action="append", default=[], metavar="ID", help="forbid an edit or a rule"
         )
+        pictures = () if sub is compile else (".html", ".svg")
         sub.add_argument(
-            "--report", type=_report_path, metavar="R.json", help="list every edit and refusal"
+            "--report",
+            type=_ending_in(".json", *pictures),
+            metavar="R.json",
+            help="list every edit and refusal" + ", or draw them as .html or .svg" * bool(pictures),
         )
     _add_recipe_options(quantize)
 
@@ -241,7 +299,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
-        args.action(args)
+        return int(args.action(args) or 0)
     except qfuse.Error as error:
         print(f"qfuse: error: {printable(str(error))}", file=sys.stderr)
         return 1
@@ -250,4 +308,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

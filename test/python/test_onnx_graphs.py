@@ -376,3 +376,14 @@ def test_readers_that_disagree_about_a_type(tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     (error,) = translate(tmp_path / "m.onnx", tmp_path / "out.onnx")
     assert "another node reads 'untyped' as another type" in error
+
+
+def test_indices_of_which_only_the_type_is_read(tmp_path):
+    model = parse(
+        """(float[1, 1, 4] x) => (float[1, 1, 3] y, int64 z) {
+            y, indices = MaxPool<kernel_shape = [2]>(x)
+            z = CastLike(two, indices)
+        }""",
+        two=F32(2),
+    )
+    assert check(model, tmp_path).ops == ["max_pool"]

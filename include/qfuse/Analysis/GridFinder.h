@@ -5,6 +5,7 @@
 
 #include "qfuse/Calibration/Calibration.h"
 #include "qfuse/Dialect/Ops.h"
+#include "qfuse/Policy/Target.h"
 
 namespace qfuse {
 
@@ -12,6 +13,13 @@ namespace qfuse {
 struct Style {
   numerics::Storage storage = {8, false};
   bool isSymmetric = false;
+
+  /// That of the target's activations, which is the default if it has none.
+  static Style of(const Target &target) {
+    return {target.activationType.value_or(
+                numerics::Storage{8, target.symmetricActivations}),
+            target.symmetricActivations};
+  }
 
   numerics::Quantizer fit(numerics::Range range) const;
   /// The finest such grid over `range` for floats of `type`, or null.

@@ -46,6 +46,10 @@ private:
 /// again gives the same codes. Moving a quantizer is exact only then.
 bool survivesRoundTrip(Grid grid, mlir::Type floatType);
 
+/// Whether the weight of `layer` has 8-bit codes that, as int8, are larger than
+/// the target allows.
+bool exceedsWeightCodes(WeightedOpInterface layer, const Target &target);
+
 } // namespace qfuse
 
 #endif // QFUSE_ANALYSIS_RANGES_H

@@ -25,6 +25,18 @@ struct ScaleClass {
 /// The classes that hold more than one grid, in program order.
 llvm::SmallVector<ScaleClass> findScaleClasses(const Plan &plan);
 
+/// Activations that commuting ops connect as codes, so that one cannot change
+/// its grid without the others.
+struct CodeClass {
+  /// In program order.
+  llvm::SmallVector<mlir::Value> codes;
+  llvm::SmallVector<QuantizeOp, 1> quantizers;
+  /// Whether some are read or written as plain integers, which fixes the grid.
+  bool isPinned = false;
+};
+
+llvm::SmallVector<CodeClass> findCodeClasses(mlir::Block &block);
+
 } // namespace qfuse
 
 #endif // QFUSE_ANALYSIS_SCALECLASSES_H

@@ -6,6 +6,7 @@
 
 #include "qfuse/Driver/Host.h"
 #include "qfuse/Driver/Report.h"
+#include "qfuse/Explain/Explanation.h"
 #include "qfuse/Target/CUDA/Compile.h"
 #include "qfuse/Target/ONNX/Import.h"
 #include "qfuse/Transforms/Passes.h"
@@ -47,6 +48,13 @@ llvm::Expected<Report> compileModel(llvm::StringRef input,
 llvm::Expected<uint64_t> calibrateModel(llvm::StringRef input,
                                         llvm::StringRef output, Host &host,
                                         llvm::ArrayRef<std::string> shards);
+
+/// Predicts what the runtime of `target` makes of an ONNX model. A `.json` file
+/// is read as the layers of a TensorRT engine instead, with the times in
+/// `profile`; for NAME.graph.json that defaults to NAME.profile.json.
+llvm::Expected<Explanation> explainFile(llvm::StringRef path,
+                                        llvm::StringRef target,
+                                        llvm::StringRef profile = "");
 
 } // namespace qfuse
 

@@ -4,7 +4,9 @@
 #define QFUSE_POLICY_TARGET_H
 
 #include "mlir/IR/Operation.h"
+#include "qfuse/Numerics/Quantizer.h"
 #include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace qfuse {
 
@@ -37,6 +39,10 @@ private:
 };
 
 struct Target {
+  enum class BiasType { Any, Float, Int32 };
+  /// Whose rules say what becomes of a file. `Fused` is qfuse's own fusion.
+  enum class Predictor { Fused, OnnxRuntime, TensorRt };
+
   /// Reads a built-in target by name or a JSON file by path. Errors are
   /// reported at `location`.
   static mlir::FailureOr<Target> load(llvm::StringRef nameOrPath,
@@ -44,21 +50,40 @@ struct Target {
 
   /// Whether some supergroup holds ops of this kind.
   bool fuses(mlir::OperationName op) const { return fusedOps.contains(op); }
+  /// Whether these ops, in this order, are one supergroup.
+  bool fuses(llvm::ArrayRef<mlir::OperationName> chain) const;
   /// Whether `op` runs on integers only if its activations arrive quantized.
   bool wantsQuantizedInputs(mlir::Operation *op) const {
     return quantizedInputs.contains(op->getName());
   }
+  /// Whether it does so only if one quantizer reads its result, too.
+  bool needsQuantizedOutput(mlir::Operation *op) const {
+    return quantizedOutputs.contains(op->getName());
+  }
+  /// Whether `rule` is among the rewrites that the target asks for.
+  bool allows(llvm::StringRef rule) const { return rewrites.contains(rule); }
+  /// The largest magnitude of the int8 weights of `layer`.
+  int getMaxWeightCode(mlir::Operation *layer) const;
 
   std::string name;
   llvm::SmallVector<FusionPattern> supergroups;
   OpSet fusedOps;
-  OpSet quantizedInputs;
+  OpSet quantizedInputs, quantizedOutputs;
   /// How much precision a tensor may lose to share a scale with others.
   double maxLostBits = 0;
   /// Whether a config alone decides which tensors are quantized.
   bool obeysRecipe = false;
   /// Whether weights must be symmetric, whatever a config says.
   bool symmetricWeights = false;
+  int maxWeightCode = 128;
+  /// Without one, the file's integer types stay.
+  std::optional<numerics::Storage> activationType;
+  bool symmetricActivations = false;
+  BiasType biasType = BiasType::Any;
+  /// Whether a file may have ops such as MaxPool work on plain integers.
+  bool integerMoves = true;
+  llvm::StringSet<> rewrites;
+  Predictor predictor = Predictor::Fused;
 };
 
 } // namespace qfuse

@@ -18,16 +18,51 @@ class QFuse_Pass<string name, list<Option> own = []>
   ] # own;
 }
 
-/// A pass that adds quantizers.
-class QFuse_PlacingPass<string name, list<Option> own = []> : QFuse_Pass<name, [
+/// A pass that reads ranges.
+class QFuse_CalibratedPass<string name, list<Option> own = []> : QFuse_Pass<name, [
     ListOption<"stats", "stats", "std::string",
                "Files of statistics, AIMET encodings or TensorRT caches">,
     Option<"calibrator", "calibrator", "std::string", [{"mse"}],
            "How statistics become ranges">,
+  ] # own>;
+
+/// A pass that chooses which tensors to quantize.
+class QFuse_PlacingPass<string name, list<Option> own = []> : QFuse_CalibratedPass<name, [
     Option<"config", "config", "std::string", "", "An AIMET config file">,
     ListOption<"exclude", "exclude", "std::string",
                "Names of nodes to leave in float, or glob patterns">,
   ] # own>;
+
+def ConvertGridsPass : QFuse_Pass<"convert-grids"> {
+  let summary = "Move 8-bit tensors to the target's integer types";
+  let description = [{
+    Does nothing unless the target has an `activation_type`. Activations get that
+    type, and weights int8, which only shifts their codes. An activation with a
+    scale per channel, or an asymmetric one on a symmetric target, gets a new grid
+    over the same range; a Relu that only survived as its saturation is written out
+    again. A weight is rounded anew if its scales run along the wrong axis, if its
+    zero points are not allowed, or if its codes exceed `max_weight_code`. Codes
+    that the model takes or returns as plain integers stay as they are.
+
+    | Rule | Kind |
+    |---|---|
+    | `convert-activation`, `convert-weight` | exact for a shift; else requantizing |
+  }];
+}
+
+def DropPairsPass : QFuse_Pass<"drop-pairs"> {
+  let summary = "Remove quantizers from the middle of a supergroup";
+  let description = [{
+    A file for one runtime has quantizers where another wants none: between a layer
+    and its batch norm, activation or residual sum, or inside a SiLU. If the target
+    lists `drop-pair`, each such pair goes, provided that another quantizer follows.
+    Unless it lists `absorb-clamp`, a clamp on fresh codes moves before its quantizer.
+
+    | Rule | Kind |
+    |---|---|
+    | `drop-pair` | requantizing; exact for a clamp on codes |
+  }];
+}
 
 def FoldBatchNormPass : QFuse_Pass<"fold-batch-norm"> {
   let summary = "Fold batch norms into the layers beside them";
@@ -146,6 +181,40 @@ def PropagateQDQPass : QFuse_Pass<"propagate-qdq"> {
     | Rule | Kind |
     |---|---|
     | `hoist-quantize`, `sink-dequantize`, `cancel-requantize`, `read-codes` | exact |
+  }];
+}
+
+def LegalizePass : QFuse_CalibratedPass<"legalize"> {
+  let summary = "Complete each integer kernel in the target's own form";
+  let description = [{
+    Gives one quantizer to the result of each kernel in the target's
+    `quantized_outputs`, stores biases as its `bias_type`, and makes those of its
+    `rewrites` that are listed here.
+
+    | Rule | Does | Kind |
+    |---|---|---|
+    | `quantize-output` | Puts a result on a trained or calibrated grid | requantizing |
+    | `convert-bias` | To int32 at the scale of the sum, or to float | rounding; exact |
+    | `split-silu` | Writes a sigmoid, a quantizer and a product | requantizing |
+    | `start-at-zero` | With `absorb-clamp`: moves the zero point of a Relu's grid to the lowest code. The scale stays, unless a Clip's bound needs a finer one | requantizing |
+    | `absorb-clamp` | Drops a clamp that its quantizer implies, or runs it on codes | exact |
+    | `pad-channels` | Pads a convolution's input to a multiple of 4 channels, if that adds at most a third | exact |
+    | `transpose-to-conv` | Writes a transposed convolution whose windows do not overlap as a 1x1 convolution and a shuffle | rounding |
+    | `matmul-to-gemm` | Gives a product on tokens its bias, and folds alpha and beta away | rounding |
+  }];
+}
+
+def UseFloat16Pass : QFuse_CalibratedPass<"use-float16"> {
+  let summary = "Move what stays float to float16";
+  let description = [{
+    If the target lists `use-float16`, the dialect's ops, Softmax, LayerNormalization
+    and Erf work in float16, and scales are rounded up to float16 values. Casts keep
+    the model's inputs and outputs and all other nodes in float32. So does an op with
+    a constant, a grid or a calibrated range beyond half the largest float16.
+
+    | Rule | Kind |
+    |---|---|
+    | `use-float16` | requantizing |
   }];
 }
 

@@ -144,6 +144,7 @@ static LogicalResult buildModel(ModuleOp module, ValueRange probes,
       failed(declareAll(function, probes, exporter, graph)))
     return failure();
   exporter.opsets = Opsets::of(model);
+  exporter.opsets.floatMoves = module->hasAttr(record::floatMoves);
   for (Operation *op : ops)
     if (failed(exportOp(exporter, op)))
       return failure();

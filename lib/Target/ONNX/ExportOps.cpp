@@ -319,8 +319,12 @@ static std::optional<Slots> deal(const Names &names, ArrayRef<Slot> &slots) {
 }
 
 NodeProto *OpWriter::addRecorded(StringRef opType, Attribute record) {
-  if (!record)
-    return add(opType);
+  if (!record) {
+    NodeProto *node = add(opType);
+    if (opType == "Cast")
+      addAttribute(*node, "to", int64_t{type});
+    return node;
+  }
   NodeProto kept;
   if (failed(readRecord(record, kept)))
     return nullptr;
@@ -400,11 +404,23 @@ static LogicalResult writeSpelling(Exporter &exporter, Operation *op,
   llvm::StringMap<Slot> slots{{"", Slot::None}};
   for (const ValueInfoProto &input : spelling.input())
     slots[input.name()] = exporter.getSlot(op->getOperand(0));
-  for (const TensorProto &tensor : spelling.initializer())
+  DataType type = getDataType(op->getResult(0).getType());
+  for (const TensorProto &tensor : spelling.initializer()) {
+    ArrayRef shape(tensor.dims().data(), tensor.dims_size());
+    // A pass may have moved the op to another float type.
+    if (float value = 0; tensor.data_type() == TensorProto::FLOAT &&
+                         type != TensorProto::FLOAT &&
+                         tensor.raw_data().size() == sizeof value) {
+      std::memcpy(&value, tensor.raw_data().data(), sizeof value);
+      slots[tensor.name()] = exporter.getConstant(
+          exporter.save(tensor.name()), type, shape,
+          exporter.save(*Tensor::ofFloats(type, Shape(shape), value).data));
+      continue;
+    }
     slots[tensor.name()] =
         exporter.getConstant(exporter.save(tensor.name()), tensor.data_type(),
-                             ArrayRef(tensor.dims().data(), tensor.dims_size()),
-                             exporter.save(tensor.raw_data()));
+                             shape, exporter.save(tensor.raw_data()));
+  }
   for (auto [index, node] : llvm::enumerate(*spelling.mutable_node())) {
     auto isDefined = [&](StringRef name) { return slots.contains(name); };
     if (node.output_size() != 1 || hasSubgraphs(node) ||

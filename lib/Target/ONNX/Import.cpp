@@ -8,6 +8,7 @@
 #include "Types.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
+#include "qfuse/Target/ONNX/Export.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
@@ -171,6 +172,9 @@ static llvm::Error importModel(StringRef bytes, ModuleOp module,
   for (const TensorProto &tensor : model.graph().initializer())
     foldBudget += 4 * tensor.raw_data().size();
   Importer importer(module.getContext(), model, std::move(*index), foldBudget);
+  importer.opsets.floatMoves = options.floatMoves;
+  if (options.floatMoves)
+    module->setAttr(record::floatMoves, UnitAttr::get(module.getContext()));
   ScopedDiagnosticHandler handler(module.getContext(),
                                   [&](Diagnostic &diagnostic) {
                                     importer.report(diagnostic);
@@ -186,6 +190,23 @@ static Location getLocation(MLIRContext *context, StringRef path) {
   return FileLineColLoc::get(context, path, /*line=*/0, /*column=*/0);
 }
 
+/// Whether a node stayed opaque for the sake of a mask or of indices, whose
+/// readers then needed only their type or shape and were folded away.
+static bool hasLostReader(ModuleOp module) {
+  return module
+      .walk([](OpaqueOp op) {
+        bool isLost = op.getNumResults() == 2 && op.getResult(1).use_empty() &&
+                      hasOptionalExtra(op.getOpType());
+        NodeProto node;
+        auto record = dyn_cast_if_present<StringAttr>(op.getNodeAttr());
+        return isLost && record && parseMessage(record.getValue(), node) &&
+                       node.output_size() == 2
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 OwningOpRef<ModuleOp> qfuse::importOnnx(llvm::MemoryBufferRef file,
                                         MLIRContext *context,
                                         const ImportOptions &options) {
@@ -196,7 +217,16 @@ OwningOpRef<ModuleOp> qfuse::importOnnx(llvm::MemoryBufferRef file,
     emitError(location, toString(std::move(error)));
     return nullptr;
   }
-  return module;
+  // What export writes has no such reader, so importing that settles the node.
+  std::string written;
+  if (llvm::raw_string_ostream os(written); hasLostReader(*module)) {
+    ScopedDiagnosticHandler tooLarge(context, [](Diagnostic &) {});
+    std::ignore = exportOnnx(*module, os);
+  }
+  if (written.empty())
+    return module;
+  return importOnnx({written, file.getBufferIdentifier()}, context,
+                    {.floatMoves = options.floatMoves});
 }
 
 OwningOpRef<ModuleOp> qfuse::importOnnxFile(StringRef path,
@@ -219,4 +249,15 @@ OwningOpRef<ModuleOp> qfuse::importOnnxFile(StringRef path,
 int64_t qfuse::getOnnxOpset(ModuleOp module) {
   auto opset = module->getAttrOfType<IntegerAttr>(record::opset);
   return opset ? opset.getInt() : 0;
+}
+
+bool qfuse::wasQOperator(Operation *op) {
+  return op->hasAttr(record::qoperator);
+}
+
+bool qfuse::wasFlatten(Operation *op) { return op->hasAttr(record::flatten); }
+
+bool qfuse::wasOnIntegers(Operation *op) {
+  return isa<CommutingOpInterface>(op) && Grid::of(op->getResult(0)) &&
+         !op->hasAttr(record::spelling);
 }

@@ -348,7 +348,7 @@ void Importer::finish(const Node &node, Operation *op, Inference &inference) {
 /// A mask or indices that nothing reads would keep a node from being modelled.
 void Importer::dropUnreadExtra(NodeProto &proto) {
   if (!isStandardDomain(proto.domain()) || proto.output_size() != 2 ||
-      (proto.op_type() != "Dropout" && proto.op_type() != "MaxPool"))
+      !hasOptionalExtra(proto.op_type()))
     return;
   // The string stays on the arena, where the index still sees it.
   if (proto.output(1).empty() || !index.isRead(*index.find(proto.output(1))))
@@ -393,6 +393,12 @@ void Importer::importNode(NodeProto &proto) {
     for (NodeProto &part : parts)
       if (error.empty())
         importNode(madeNodes.emplace_back(std::move(part)));
+    if (Value result = lookup(proto.output(0)).ssa) {
+      auto quantize = result.getDefiningOp<QuantizeOp>();
+      (quantize ? quantize.getInput() : result)
+          .getDefiningOp()
+          ->setDiscardableAttr(record::qoperator, builder.getUnitAttr());
+    }
     return;
   }
 

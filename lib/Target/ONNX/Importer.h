@@ -25,6 +25,11 @@ struct Symbol : Facts {
   Symbol *original = nullptr;
 };
 
+/// Whether such a node is modelled only if nothing reads its second output.
+inline bool hasOptionalExtra(llvm::StringRef opType) {
+  return opType == "Dropout" || opType == "MaxPool";
+}
+
 /// An input of a node that the importer made.
 inline Symbol &getSymbol(const Node &node, unsigned input) {
   return *static_cast<Symbol *>(node.inputs[input]);
@@ -37,7 +42,7 @@ public:
            uint64_t foldBudget);
 
   mlir::OpBuilder builder;
-  const Opsets opsets;
+  Opsets opsets;
 
   /// The location of the node that is being imported.
   mlir::Location location;

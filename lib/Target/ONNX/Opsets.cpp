@@ -68,7 +68,7 @@ bool Opsets::hasIntegerForm(StringRef opType, numerics::Storage storage) const {
       {"Where", {9, Form::Uint8}},
   };
   Form form = forms.lookup(opType);
-  if (standard < form.since)
+  if (floatMoves || standard < form.since)
     return false;
   if (form.types == Form::AllWidths)
     return storage.bits >= 8;

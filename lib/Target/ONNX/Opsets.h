@@ -22,6 +22,8 @@ struct Opsets {
   /// 0 if the model does not import the standard domain.
   int64_t standard = 0;
   bool hasMicrosoft = false;
+  /// Whether no op is to have an integer form.
+  bool floatMoves = false;
 
   static Opsets of(const ModelProto &model);
 

@@ -13,6 +13,11 @@ inline constexpr llvm::StringLiteral opset = "onnx.opset";
 /// On the module: the ModelProto without the main graph's nodes and tensors.
 inline constexpr llvm::StringLiteral model = "onnx.model";
 
+/// On the module: ops on codes are written as DQ, op, Q.
+inline constexpr llvm::StringLiteral floatMoves = "onnx.float_moves";
+/// On an op that was a QLinearConv or the like.
+inline constexpr llvm::StringLiteral qoperator = "onnx.qoperator";
+
 /// On an argument or result: its ValueInfoProto, if the type does not imply it.
 /// On an opaque op: one per result, for types that only the file states.
 inline constexpr llvm::StringLiteral info = "onnx.info";

@@ -22,6 +22,9 @@ struct ImportOptions {
   /// Makes a constant of each input that has a default, so that callers can no
   /// longer override it. Some exporters list all weights that way.
   bool freezeDefaults = false;
+  /// For a runtime that has no ops on plain integers: reads every DQ, op, Q on
+  /// one grid as the op on codes, and has export write all such ops that way.
+  bool floatMoves = false;
 };
 
 /// Returns a verified module with one function, `@main`, that owns all its
@@ -37,6 +40,13 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnxFile(llvm::StringRef path,
 
 /// The version of the standard domain in an imported model; 0 if it has none.
 int64_t getOnnxOpset(mlir::ModuleOp module);
+
+/// Whether the file had `op` as a QLinearConv or the like.
+bool wasQOperator(mlir::Operation *op);
+/// Whether a reshape was a Flatten.
+bool wasFlatten(mlir::Operation *op);
+/// Whether `op` is on codes because the file had it work on plain integers.
+bool wasOnIntegers(mlir::Operation *op);
 
 } // namespace qfuse
 

@@ -1,0 +1,144 @@
+// Why a runtime is slower than it could be, or wrong, in the user's terms.
+
+#ifndef QFUSE_LIB_EXPLAIN_CAUSES_H
+#define QFUSE_LIB_EXPLAIN_CAUSES_H
+
+#include "qfuse/Dialect/Ops.h"
+
+namespace qfuse {
+
+struct Cause {
+  llvm::StringLiteral name, reason;
+  /// The fusion that it prevents. None for a warning.
+  llvm::StringLiteral blocks;
+  llvm::StringLiteral fix;
+  EditKind fixKind = EditKind::Requantizing;
+};
+
+namespace causes {
+
+inline constexpr Cause floatWeight{
+    "float-weight", "A layer's weight has no quantizer.", "DQ + layer",
+    "Quantize the layer: `qfuse quantize` does, and keeps the rest."},
+    floatInput{"float-input", "An op that could run on integers reads floats.",
+               "DQ + op + Q", "Put a Q/DQ pair on that input."},
+    floatOutput{
+        "float-output",
+        "An op has quantized inputs, but no quantizer reads its result.",
+        "DQ + op + Q",
+        "Put a Q/DQ pair on its result, after a Relu or Clip if one follows."},
+    floatSkip{"float-skip",
+              "A residual sum reads its skip input in float. So the kernels on "
+              "both sides write floats, and a quantizer runs by itself.",
+              "Conv + Add + Relu + Q",
+              "Feed the sum from the Q/DQ pair that the block's first layer "
+              "reads, or give the skip input its own."},
+    floatReader{"float-reader",
+                "A tensor is read both through a quantizer and in float.",
+                "op + Q", "Have all its readers share one Q/DQ pair."},
+    siblingScales{"sibling-scales",
+                  "Several quantizers with different scales read one tensor.",
+                  "op + Q", "Have all its readers share one Q/DQ pair."},
+    lateQuantizer{
+        "late-quantizer",
+        "A quantizer stands behind a Concat, Split, Resize or the like, "
+        "and the runtime does not move it across.",
+        "layer + Q",
+        "Quantize before those ops, with one scale on both sides."},
+    concatScales{"concat-scales",
+                 "A Concat's inputs have other scales than its result, so it "
+                 "requantizes instead of copying.",
+                 "Concat as a copy",
+                 "Give its inputs and its result one scale."},
+    requantize{
+        "requantize",
+        "A tensor is dequantized only to be quantized with another scale.",
+        "DQ + Q cancelling", "Use one scale for both."},
+    innerPair{
+        "inner-pair",
+        "A Q/DQ pair stands between a layer and the batch norm, activation "
+        "or sum that it would fuse with.",
+        "layer + activation or Add", "Remove the pair."},
+    batchNorm{
+        "batch-norm", "A batch norm stands between a layer and its quantizer.",
+        "DQ + layer + Q", "Fold it into the weight's scales and the bias.",
+        EditKind::Rounding},
+    clamp{
+        "clamp",
+        "A Relu or Clip stands before a quantizer that does not saturate where "
+        "it does, as a symmetric one never does.",
+        "layer + Relu + Q",
+        "Start the grid at zero, or run the Clip on integers after the "
+        "quantizer."},
+    signedCodes{
+        "signed-codes",
+        "An int8 tensor has several readers, so the runtime does not turn "
+        "it into uint8, which its x86 kernels need.",
+        "DQ + layer + Q", "Use uint8, with 128 added to the zero point.",
+        EditKind::Exact},
+    wideCodes{"wide-codes",
+              "The runtime has no kernel for codes of this width.",
+              "DQ + layer + Q", "Quantize the float model to 8 bits."},
+    biasType{"bias-type", "A layer's bias is not int32.", "DQ + layer + Q",
+             "Store it as int32, at the input's scale times the weight's.",
+             EditKind::Rounding},
+    gemmBeta{"gemm-beta", "A Gemm has a beta.", "DQ + Gemm",
+             "Multiply it into the bias.", EditKind::Rounding},
+    transposedConv{
+        "transposed-conv", "The runtime has no integer ConvTranspose.",
+        "DQ + layer + Q",
+        "Where its windows do not overlap, write it as a 1x1 Conv and "
+        "a shuffle.",
+        EditKind::Rounding};
+
+// Warnings.
+inline constexpr Cause biasScale{
+    "bias-scale",
+    "Wrong results: an int32 bias is not at the input's scale times the "
+    "weight's, and the runtime takes it to be.",
+    "", "Requantize the bias.", EditKind::Rounding},
+    gemmAlpha{
+        "gemm-alpha",
+        "Wrong results: the runtime applies a quantized Gemm's alpha to its "
+        "bias too.",
+        "", "Multiply alpha into the weight's scales.", EditKind::Rounding},
+    weightAxis{
+        "weight-axis",
+        "Refused, or wrong results: a weight's scales do not run along the "
+        "layer's output channels.",
+        "", "Quantize the weight along that axis."},
+    weightZeroPoints{"weight-zero-points",
+                     "Refused: a weight's zero points differ between channels.",
+                     "", "Quantize the weight symmetrically."},
+    weightAtLoad{
+        "weight-quantized-at-load",
+        "Other results: a float weight between a DQ and a Q is quantized "
+        "when the model loads, with one scale.",
+        "", "Quantize it per channel with `qfuse quantize`."},
+    saturation{
+        "saturating-sums",
+        "Wrong results: without VNNI, pairs of products saturate at 16 bits "
+        "if weights use all 8.",
+        "", "Keep the weights' codes within the target's limit."},
+    mergedPairs{
+        "merged-pairs",
+        "Other results: the runtime merges two Q/DQ pairs in a row into "
+        "one with a third scale.",
+        "", "Keep one pair, or set session.disable_double_qdq_remover."},
+    channelActivations{"per-channel-activation",
+                       "Refused: an activation has a scale per channel.", "",
+                       "Use one scale that covers all channels."},
+    asymmetric{"not-symmetric-int8",
+               "Refused: a quantizer is not int8 with a zero point of 0.", "",
+               "Use symmetric int8."},
+    quantizedBias{"quantized-bias",
+                  "Refused by some versions: a bias is int32.", "",
+                  "Store the bias as floats.", EditKind::Exact},
+    integerOps{"integer-op",
+               "Refused: a node such as QLinearConv works on plain integers.",
+               "", "Write it as DQ, a float op and Q.", EditKind::Rounding};
+
+} // namespace causes
+} // namespace qfuse
+
+#endif // QFUSE_LIB_EXPLAIN_CAUSES_H

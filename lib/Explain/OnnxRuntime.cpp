@@ -1,0 +1,394 @@
+// ONNX Runtime's CPU provider on x86, with its default optimizations.
+//
+// It moves pairs across a few ops, drops the clamps that quantizers imply, and
+// turns int8 into uint8 where a pair has one reader. An op then runs on
+// integers if each input comes from a DQ and its result goes to one Q.
+
+#include "Prediction.h"
+#include "qfuse/Analysis/InnerPairs.h"
+#include "qfuse/Analysis/Ranges.h"
+#include "qfuse/Dialect/Constants.h"
+#include "qfuse/Target/ONNX/Import.h"
+
+using namespace mlir;
+using namespace qfuse;
+using numerics::Quantizer;
+
+constexpr Machine cpu{
+    .floatProducts = 3e4, .integerProducts = 1e5, .bytes = 8e3, .launch = 1};
+
+static QuantizeOp getOnlyQuantizer(Value value) {
+  return value.hasOneUse() ? dyn_cast<QuantizeOp>(*value.user_begin())
+                           : QuantizeOp();
+}
+
+static Operation *getOnlyReader(Operation *op) {
+  return op->hasOneUse() ? *op->user_begin() : nullptr;
+}
+
+static bool isNamed(Operation *op, ArrayRef<StringRef> types) {
+  return isa_and_present<OpaqueOp, PickOp>(op) &&
+         llvm::is_contained(
+             types, op->getAttrOfType<StringAttr>("op_type").getValue());
+}
+
+//===----------------------------------------------------------------------===//
+// Its rewrites
+//===----------------------------------------------------------------------===//
+
+static bool isPropagatedAcross(Operation *op) {
+  return op && !Grid::of(op->getOperand(0)) &&
+         (isa<MaxPoolOp, TransposeOp>(op) ||
+          (isa<ReshapeOp>(op) && !wasFlatten(op)) ||
+          isNamed(op, {"Reshape", "Slice", "Squeeze", "Unsqueeze"}));
+}
+
+static void insertPair(OpOperand &use, Grid grid, Location location) {
+  OpBuilder builder(use.getOwner());
+  Value floats = use.get();
+  auto codes =
+      QuantizeOp::create(builder, location, grid.shapedLike(floats), floats);
+  use.set(DequantizeOp::create(builder, location, floats.getType(), codes));
+}
+
+static void propagate(Block &block) {
+  auto isMovable = [](Operation *op) {
+    return op && op->getNumOperands() > 0 && isPropagatedAcross(op);
+  };
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    QuantizeOp quantize =
+        isMovable(&op) ? getOnlyQuantizer(op.getResult(0)) : QuantizeOp();
+    if (quantize && Grid::of(quantize.getType()).isPerTensor() &&
+        !op.getOperand(0).getDefiningOp<DequantizeOp>())
+      insertPair(op.getOpOperand(0), Grid::of(quantize.getType()),
+                 quantize.getLoc());
+  }
+  for (Operation &op : block) {
+    auto source = isMovable(&op)
+                      ? op.getOperand(0).getDefiningOp<DequantizeOp>()
+                      : DequantizeOp();
+    if (!source || !Grid::of(source.getInput()).isPerTensor() ||
+        llvm::any_of(op.getUsers(), llvm::IsaPred<QuantizeOp>))
+      continue;
+    OpBuilder builder(op.getNextNode());
+    Value floats = op.getResult(0);
+    auto codes = QuantizeOp::create(
+        builder, source.getLoc(),
+        Grid::of(source.getInput()).shapedLike(floats), floats);
+    floats.replaceAllUsesExcept(
+        DequantizeOp::create(builder, source.getLoc(), floats.getType(), codes),
+        codes);
+  }
+}
+
+static void mergeDoublePairs(Prediction &prediction) {
+  for (auto second :
+       llvm::make_early_inc_range(prediction.block.getOps<QuantizeOp>())) {
+    auto middle = second.getInput().getDefiningOp<DequantizeOp>();
+    auto first =
+        middle ? middle.getInput().getDefiningOp<QuantizeOp>() : QuantizeOp();
+    if (!first || !first->hasOneUse() || !middle->hasOneUse() ||
+        !llvm::all_of(second->getUsers(), llvm::IsaPred<DequantizeOp>))
+      continue;
+    Grid outer = Grid::of(first.getType()), inner = Grid::of(second.getType());
+    if (!outer.isPerTensor() || !inner.isPerTensor() ||
+        outer.getStorage() != inner.getStorage())
+      continue;
+    if (outer != inner)
+      prediction.blame(causes::mergedPairs, {first, second});
+    second.getInputMutable().assign(first.getInput());
+    middle.erase();
+    first.erase();
+  }
+}
+
+static void dropImpliedClamps(Block &block) {
+  for (auto clamp : llvm::make_early_inc_range(block.getOps<ClampOp>())) {
+    QuantizeOp quantize = getOnlyQuantizer(clamp);
+    if (!quantize || !Grid::of(quantize.getType()).isPerTensor())
+      continue;
+    numerics::Range own = Grid::of(quantize.getType()).getChannel().getRange();
+    constexpr float slack = std::numeric_limits<float>::epsilon();
+    if (clamp.getBounds().low - own.low > slack ||
+        own.high - clamp.getBounds().high > slack)
+      continue;
+    quantize.getInputMutable().assign(clamp.getInput());
+    clamp.erase();
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Its kernels
+//===----------------------------------------------------------------------===//
+
+namespace {
+class Selector {
+public:
+  explicit Selector(Prediction &prediction)
+      : prediction(prediction), statics(findStaticOps(prediction.block)),
+        beforeQuantizers(findOpsBeforeQuantizers(prediction.block)),
+        plan(prediction.block, prediction.target), ranges(plan) {}
+  void run();
+
+private:
+  using Faults = SmallVector<std::pair<const Cause *, Ops>>;
+
+  void selectLayer(WeightedOpInterface layer);
+  void selectOther(Operation *op);
+  void findOutputFaults(Operation *op, Faults &faults) const;
+  void warnOfFusedLayer(WeightedOpInterface layer, Value bias);
+  void addIntegerKernel(Ops ops);
+
+  Prediction &prediction;
+  DenseSet<Operation *> statics, beforeQuantizers;
+  Plan plan;
+  Ranges ranges;
+};
+} // namespace
+
+/// The type that `codes` have once int8 pairs with one reader are uint8.
+static numerics::Storage getRuntimeType(Value codes) {
+  numerics::Storage storage = Grid::of(codes).getStorage();
+  auto quantize = codes.getDefiningOp<QuantizeOp>();
+  if (quantize && storage.bits == 8 && Grid::of(codes).isPerTensor() &&
+      !isConstant(codes))
+    if (auto next = dyn_cast_if_present<DequantizeOp>(getOnlyReader(quantize));
+        next && next->hasOneUse())
+      storage.isSigned = false;
+  return storage;
+}
+
+/// The codes that `floats` is dequantized from, or null.
+static Value getCodes(Value floats) {
+  auto source = floats ? floats.getDefiningOp<DequantizeOp>() : DequantizeOp();
+  return source ? source.getInput() : Value();
+}
+
+void Selector::addIntegerKernel(Ops ops) {
+  for (Operation *op : ops)
+    prediction.takeCodes(op);
+  for (Value result : ops.back()->getResults())
+    if (QuantizeOp quantize = getOnlyQuantizer(result))
+      ops.push_back(quantize);
+  llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
+  prediction.addKernel(ops, /*isInteger=*/true);
+}
+
+/// Walks from `op` to its quantizer, and notes each thing in the way.
+void Selector::findOutputFaults(Operation *op, Faults &faults) const {
+  Operation *last = op;
+  if (auto norm = dyn_cast_if_present<BatchNormOp>(getOnlyReader(last)))
+    faults.push_back({&causes::batchNorm, {last = norm}});
+  auto clamp = dyn_cast_if_present<ClampOp>(getOnlyReader(last));
+  if (clamp)
+    last = clamp;
+  Ops quantizers =
+      llvm::filter_to_vector<4>(last->getUsers(), llvm::IsaPred<QuantizeOp>);
+  if (clamp && !quantizers.empty())
+    faults.push_back({&causes::clamp, {clamp, quantizers.front()}});
+
+  auto readers = last->getUsers();
+  auto other = llvm::find_if_not(readers, llvm::IsaPred<QuantizeOp>);
+  if (other == readers.end()) {
+    if (quantizers.size() > 1)
+      faults.push_back({&causes::siblingScales, quantizers});
+  } else if (!quantizers.empty()) {
+    faults.push_back(
+        {isa<AddOp>(*other) ? &causes::floatSkip : &causes::floatReader,
+         {*other, quantizers.front()}});
+  } else if (plan.getMovable(*other) &&
+             ranges.getTrainedGrid(last->getResult(0))) {
+    faults.push_back({&causes::lateQuantizer, {*other}});
+  } else {
+    faults.push_back({&causes::floatOutput, {}});
+  }
+}
+
+void Selector::warnOfFusedLayer(WeightedOpInterface layer, Value bias) {
+  Value weight = getCodes(layer.getWeightMutable().get());
+  if (!weight) {
+    if (isConstant(layer.getWeightMutable().get()))
+      prediction.blame(causes::weightAtLoad, {layer});
+    return;
+  }
+  Grid grid = Grid::of(weight);
+  if (isa<ConvOp>(layer) &&
+      !llvm::all_equal(llvm::map_to_vector(grid.getChannels(),
+                                           std::mem_fn(&Quantizer::zeroPoint))))
+    prediction.blame(causes::weightZeroPoints, {layer});
+  if (grid.getStorage().isSigned &&
+      exceedsWeightCodes(layer, prediction.target))
+    prediction.blame(causes::saturation, {layer});
+  if (auto gemm = dyn_cast<MatMulOp>(*layer);
+      gemm && bias && !gemm.getAlpha().isExactlyValue(1))
+    prediction.blame(causes::gemmAlpha, {layer});
+  if (!getCodes(bias))
+    return;
+  Grid own = Grid::of(getCodes(bias));
+  float input =
+      Grid::of(getCodes(layer.getInputMutable().get())).getChannel().scale;
+  for (size_t channel : llvm::seq(own.getNumChannels())) {
+    float wanted =
+        input * grid.getChannel(channel % grid.getNumChannels()).scale;
+    if (std::abs(own.getChannel(channel).scale - wanted) > 1e-2 * wanted)
+      return prediction.blame(causes::biasScale, {layer, bias.getDefiningOp()});
+  }
+}
+
+void Selector::selectLayer(WeightedOpInterface layer) {
+  Ops ops{layer};
+  Value input = layer.getInputMutable().get(),
+        weight = layer.getWeightMutable().get();
+  Value bias = layer.getBiasMutable().empty() ? Value()
+                                              : layer.getBiasMutable()[0].get();
+  auto matmul = dyn_cast<MatMulOp>(*layer);
+  bool isGemm = matmul && (bias || matmul.getTransposeWeight() ||
+                           matmul.getTransposeInput());
+  // A product with a matrix and the sum after it become a Gemm.
+  if (auto add = dyn_cast_if_present<AddOp>(getOnlyReader(layer));
+      add && matmul && !isGemm && layer.getInputChannels() &&
+      matmul.getType().hasRank() && add.getType() == matmul.getType()) {
+    Value other = add->getOperand(add.getLhs() == matmul);
+    auto type = dyn_cast<RankedTensorType>(other.getType());
+    if (matmul.getType().getRank() == 2 ||
+        (matmul.getType().hasStaticShape() && type && type.getRank() == 1)) {
+      ops.push_back(add);
+      bias = other;
+      isGemm = true;
+    }
+  }
+
+  Faults faults;
+  QuantizeOp quantize = getOnlyQuantizer(ops.back()->getResult(0));
+  if (!quantize && (!matmul || llvm::any_of(ops.back()->getUsers(),
+                                            llvm::IsaPred<QuantizeOp>)))
+    findOutputFaults(ops.back(), faults);
+  if (isa<ConvTransposeOp>(layer))
+    faults.push_back({&causes::transposedConv, {}});
+  if (isGemm && bias && layer.getBiasFactor() != 1)
+    faults.push_back({&causes::gemmBeta, {}});
+
+  // It quantizes a float weight or bias of a Conv or Gemm, if a quantizer
+  // follows.
+  bool completes = quantize && (!matmul || isGemm);
+  auto isCompleted = [&](Value value) {
+    return completes && value.getDefiningOp<ConstantOp>();
+  };
+  Grid weightGrid = statics.contains(weight.getDefiningOp())
+                        ? ranges.getGrid(weight)
+                    : getCodes(weight) ? Grid::of(getCodes(weight))
+                                       : Grid();
+  if (!weightGrid && !isCompleted(weight))
+    faults = {
+        {isConstant(weight) ? &causes::floatWeight : &causes::floatInput, {}}};
+  else if (!getCodes(input))
+    faults.push_back({&causes::floatInput, {}});
+  if (bias &&
+      (getCodes(bias) ? Grid::of(getCodes(bias)).getStorage().bits != 32
+       : matmul       ? !isCompleted(bias)
+                      : !isConstant(bias)) &&
+      weightGrid)
+    faults.push_back({&causes::biasType, {}});
+
+  SmallVector<Value, 2> activations;
+  if (getCodes(input))
+    activations.push_back(getCodes(input));
+  if (quantize)
+    activations.push_back(quantize);
+  auto types = llvm::map_to_vector(activations, getRuntimeType);
+  if ((weightGrid && weightGrid.getStorage().bits != 8) ||
+      llvm::any_of(types,
+                   [](numerics::Storage type) { return type.bits != 8; }))
+    faults.push_back({&causes::wideCodes, {}});
+  else if (!(isGemm && llvm::all_equal(types)))
+    for (auto [codes, type] : llvm::zip_equal(activations, types))
+      if (type.isSigned)
+        faults.push_back({&causes::signedCodes, {codes.getDefiningOp()}});
+
+  if (faults.empty() || wasQOperator(layer)) {
+    warnOfFusedLayer(layer, bias);
+    return addIntegerKernel(ops);
+  }
+  DenseSet<const Cause *> seen;
+  for (auto &[cause, others] : faults) {
+    others.insert(others.begin(), {layer, input.getDefiningOp<DequantizeOp>()});
+    if (seen.insert(cause).second)
+      prediction.blame(*cause, others);
+  }
+  if (Operation *next = getOnlyReader(ops.back());
+      isa_and_present<ClampOp, LeakyReluOp, SigmoidOp, TanhOp, HardSigmoidOp>(
+          next))
+    ops.push_back(next);
+  prediction.addKernel(ops, /*isInteger=*/false);
+}
+
+void Selector::selectOther(Operation *op) {
+  bool computes = isa<AddOp, MulOp, ConcatOp, SigmoidOp, LeakyReluOp, AvgPoolOp,
+                      GlobalAvgPoolOp>(op) ||
+                  isNamed(op, {"Softmax", "Where"});
+  bool moves = isa<MaxPoolOp, ReshapeOp, SplitOp, TransposeOp>(op) ||
+               isNamed(op, {"DepthToSpace", "Expand", "Gather", "ReduceMax",
+                            "ReduceMin", "Reshape", "Resize", "Slice",
+                            "Squeeze", "Tile", "Unsqueeze"});
+  if ((!computes && !moves) || op->getNumResults() == 0 ||
+      Grid::of(op->getResult(0)))
+    return;
+  SmallVector<Value> codes;
+  if (auto commuting = dyn_cast<CommutingOpInterface>(op))
+    for (OpOperand *operand : commuting.getDataOperands())
+      codes.push_back(getCodes(operand->get()));
+  else
+    for (Value operand : op->getOperands().take_front(moves ? 1 : 2))
+      codes.push_back(getCodes(operand));
+  bool hasInputs = !llvm::is_contained(codes, Value());
+  for (Value result : op->getResults())
+    codes.push_back(getOnlyQuantizer(result));
+  if (!llvm::is_contained(codes, Value())) {
+    bool hasOneGrid = llvm::all_equal(
+        llvm::map_range(codes, [](Value each) { return Grid::of(each); }));
+    auto types = llvm::map_to_vector(codes, getRuntimeType);
+    if (llvm::all_equal(types) &&
+        (computes ? types[0].bits == 8 : hasOneGrid)) {
+      if (isa<ConcatOp>(op) && !hasOneGrid)
+        prediction.blame(causes::concatScales, op);
+      return addIntegerKernel({op});
+    }
+    if (types[0].bits == 8)
+      prediction.blame(llvm::all_equal(types) ? causes::requantize
+                                              : causes::signedCodes,
+                       {op, op->getOperand(0).getDefiningOp(),
+                        codes.back().getDefiningOp()});
+  } else if (hasInputs && computes && !isa<OpaqueOp, ConcatOp>(op) &&
+             llvm::any_of(op->getUsers(), llvm::IsaPred<ClampOp, QuantizeOp>) &&
+             beforeQuantizers.contains(op)) {
+    Faults faults;
+    findOutputFaults(op, faults);
+    for (auto &[cause, others] : faults) {
+      others.insert(others.begin(), op);
+      prediction.blame(*cause, others);
+    }
+  }
+}
+
+void Selector::run() {
+  for (Operation &op : prediction.block) {
+    if (statics.contains(&op) || prediction.isInKernel(&op))
+      continue;
+    if (auto layer = dyn_cast<WeightedOpInterface>(op))
+      selectLayer(layer);
+    else
+      selectOther(&op);
+  }
+  for (InnerPair pair : findInnerPairs(plan))
+    prediction.blame(causes::innerPair, {pair.quantize, pair.reader});
+}
+
+Explanation qfuse::predictOnnxRuntime(Prediction &prediction) {
+  prediction.checkAxes();
+  mergeDoublePairs(prediction);
+  propagate(prediction.block);
+  dropImpliedClamps(prediction.block);
+  Selector(prediction).run();
+  return prediction.finish(
+      cpu, "a prediction for ONNX Runtime's CPU provider on x86");
+}

@@ -1,0 +1,79 @@
+// Collects a runtime's kernels and what is to blame for the slow ones.
+
+#ifndef QFUSE_LIB_EXPLAIN_PREDICTION_H
+#define QFUSE_LIB_EXPLAIN_PREDICTION_H
+
+#include "Causes.h"
+#include "qfuse/Explain/Explanation.h"
+#include "qfuse/Policy/Target.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace qfuse {
+
+using Ops = llvm::SmallVector<mlir::Operation *, 4>;
+
+/// Rough rates per microsecond. Only their ratios matter: they rank findings.
+struct Machine {
+  double floatProducts, integerProducts, bytes;
+  /// The microseconds that any kernel takes.
+  double launch;
+};
+
+class Prediction {
+public:
+  Prediction(mlir::Block &block, const Target &target)
+      : block(block), target(target) {}
+
+  /// Makes one kernel of `ops`. Any op that is in none runs by itself.
+  void addKernel(llvm::ArrayRef<mlir::Operation *> ops, bool isInteger);
+  /// Has `op` read the codes of its dequantized operands.
+  void takeCodes(mlir::Operation *op) { takesCodes.insert(op); }
+  bool isInKernel(mlir::Operation *op) const { return kernelOf.contains(op); }
+  /// Whether some reader of `op` needs floats.
+  bool runsAlone(DequantizeOp op) const;
+
+  /// Adds one instance of `cause`, which makes the steps of `ops` slower than
+  /// they need be. Null ops are skipped.
+  void blame(const Cause &cause, llvm::ArrayRef<mlir::Operation *> ops);
+  /// Warns of weights and activations with scales along the wrong axis.
+  void checkAxes();
+
+  /// No op may have been erased since it was given to this class, unless it was
+  /// only blamed.
+  Explanation finish(const Machine &machine, llvm::StringRef basis);
+
+  mlir::Block &block;
+  const Target &target;
+
+private:
+  struct Kernel {
+    Ops ops;
+    bool isInteger;
+  };
+  struct Blame {
+    size_t instances = 0;
+    llvm::SetVector<mlir::StringAttr> nodes;
+    llvm::SetVector<mlir::Location> places;
+  };
+
+  llvm::SmallVector<Kernel> kernels;
+  llvm::DenseMap<mlir::Operation *, size_t> kernelOf;
+  llvm::DenseSet<mlir::Operation *> takesCodes;
+  llvm::MapVector<const Cause *, Blame> blames;
+};
+
+/// The ops that work on constants alone, and so on weights.
+llvm::DenseSet<mlir::Operation *> findStaticOps(mlir::Block &block);
+
+/// The ops from whose results some quantizer is computed.
+llvm::DenseSet<mlir::Operation *> findOpsBeforeQuantizers(mlir::Block &block);
+
+/// Each may rewrite the block as its runtime does.
+Explanation predictOnnxRuntime(Prediction &prediction);
+mlir::FailureOr<Explanation> predictChains(Prediction &prediction,
+                                           llvm::StringRef targetName);
+
+} // namespace qfuse
+
+#endif // QFUSE_LIB_EXPLAIN_PREDICTION_H

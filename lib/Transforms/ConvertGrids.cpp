@@ -1,0 +1,168 @@
+// Moves activations and weights to the kinds of grid that the target has.
+
+#include "Editor.h"
+#include "WeightGrids.h"
+#include "Weights.h"
+#include "qfuse/Analysis/Ranges.h"
+#include "qfuse/Analysis/ScaleClasses.h"
+#include "qfuse/Dialect/Constants.h"
+
+namespace qfuse {
+#define GEN_PASS_DEF_CONVERTGRIDSPASS
+#include "qfuse/Transforms/Passes.h.inc"
+} // namespace qfuse
+
+using namespace mlir;
+using namespace qfuse;
+using numerics::Quantizer;
+using numerics::Range;
+using numerics::Storage;
+
+namespace {
+struct Conversion {
+  Grid grid;
+  EditKind kind = EditKind::Exact;
+  StringRef reason = "the same values now have the target's integer type";
+};
+} // namespace
+
+/// The same values as codes of another type of the same width.
+static Grid shift(Grid grid, Storage storage) {
+  SmallVector<Quantizer> channels = grid.getChannels();
+  for (Quantizer &channel : channels)
+    channel = {storage, channel.scale,
+               channel.zeroPoint - channel.storage.getMin() + storage.getMin()};
+  MLIRContext *context = grid.getType().getContext();
+  return grid.isPerTensor() ? Grid::perTensor(context, channels.front())
+                            : Grid::perAxis(context, channels, *grid.getAxis());
+}
+
+/// The one grid for tensors of activations that are on `grids`.
+static Conversion convertActivation(ArrayRef<Grid> grids, Style style,
+                                    Type floatType) {
+  Grid first = grids.front();
+  if (first.isPerTensor() &&
+      (!style.isSymmetric || first.getChannel().isSymmetric()))
+    return {shift(first, style.storage)};
+  Range all = {0, 0};
+  for (Grid grid : grids)
+    for (const Quantizer &channel : grid.getChannels())
+      all = all.join(channel.getRange());
+  return {style.cover(all, floatType), EditKind::Requantizing,
+          first.isPerTensor() ? "the target has only symmetric grids"
+                              : "the target has one scale per activation"};
+}
+
+static void convertActivations(Editor editor) {
+  Style style = Style::of(editor.target);
+  Ranges ranges(Plan(editor.block, editor.target));
+  for (const CodeClass &codeClass : findCodeClasses(editor.block)) {
+    Grids grids = llvm::map_to_vector<6>(
+        codeClass.codes, [](Value codes) { return Grid::of(codes); });
+    if (codeClass.isPinned || grids.front().getStorage().bits != 8)
+      continue;
+    Value floats = codeClass.quantizers.front()->getOperand(0);
+    auto [grid, kind, reason] =
+        convertActivation(grids, style, floats.getType());
+    Site site{"convert-activation", floats};
+    llvm::append_range(site.ops, codeClass.quantizers);
+    if (!grid || grid == grids.front() ||
+        !editor.ledger.propose(kind, site, reason))
+      continue;
+    for (QuantizeOp op : codeClass.quantizers)
+      if (kind != EditKind::Exact && Grid::of(op.getType()).isPerTensor())
+        keepImpliedClamp(op, grid, ranges);
+    for (Value codes : codeClass.codes)
+      codes.setType(grid.shapedLike(codes));
+  }
+}
+
+/// Why the target cannot take this weight even in another type, or nothing.
+static StringRef findFault(WeightedOpInterface layer, Value codes,
+                           const Target &target) {
+  Grid grid = Grid::of(codes);
+  SmallVector<Quantizer> channels = grid.getChannels();
+  if (grid.getAxis() && grid.getAxis() != layer.getWeightChannelAxis())
+    return "its scales did not run along the result's channels";
+  bool isSymmetric =
+      llvm::all_of(channels, std::mem_fn(&Quantizer::isSymmetric));
+  if (target.symmetricWeights && !isSymmetric)
+    return "the target has only symmetric weights";
+  if (!llvm::all_equal(
+          llvm::map_range(channels, std::mem_fn(&Quantizer::zeroPoint))))
+    return "its zero points differed from channel to channel";
+  if (exceedsWeightCodes(layer, target))
+    return "the target needs smaller codes, or its sums saturate";
+  return "";
+}
+
+static void convertWeight(Editor editor, WeightedOpInterface layer, Value codes,
+                          const Ranges &ranges) {
+  OpOperand &use = layer.getWeightMutable();
+  Site site{"convert-weight", layer->getResult(0), {layer}};
+  Conversion conversion{shift(Grid::of(codes), {8, true})};
+  if (StringRef fault = findFault(layer, codes, editor.target);
+      !fault.empty()) {
+    std::optional<Rounding> rounding =
+        Rounding::choose(use, /*isSymmetric=*/true, /*isPerChannel=*/true,
+                         ranges.getGrid(layer.getInputMutable().get()));
+    if (!rounding)
+      return;
+    double factor =
+        std::max(1.0, 127.0 / editor.target.getMaxWeightCode(layer));
+    conversion = {scaleBy(rounding->getGrid(), factor), EditKind::Requantizing,
+                  fault};
+  } else if (conversion.grid == Grid::of(codes)) {
+    return;
+  }
+  if (editor.ledger.propose(conversion.kind, site, conversion.reason))
+    setConstant(use, *readFloats(use.get()), conversion.grid);
+}
+
+/// A constant that is added or joined to activations is one of them.
+static void convertOperand(Editor editor, OpOperand &use, Value codes) {
+  auto [grid, kind, reason] = convertActivation(
+      Grid::of(codes), Style::of(editor.target), use.get().getType());
+  if (grid && grid != Grid::of(codes) &&
+      editor.ledger.propose(
+          kind, {"convert-activation", use.get(), {use.getOwner()}}, reason))
+    setConstant(use, *readFloats(use.get()), grid);
+}
+
+static void convertConstants(Editor editor) {
+  Ranges ranges(Plan(editor.block, editor.target));
+  for (Operation &op : editor.block) {
+    auto layer = dyn_cast<WeightedOpInterface>(op);
+    for (OpOperand &use : op.getOpOperands()) {
+      auto source = use.get().getDefiningOp<DequantizeOp>();
+      if (!source || !isConstant(source))
+        continue;
+      Grid grid = Grid::of(source.getInput());
+      if (grid.getStorage().bits != 8 ||
+          !survivesRoundTrip(grid, source.getType()))
+        continue;
+      if (layer && use == layer.getWeightMutable())
+        convertWeight(editor, layer, source.getInput(), ranges);
+      else if (grid.isPerTensor() &&
+               (layer ? use == layer.getInputMutable()
+                      : isa<PointwiseOpInterface, ConcatOp>(op)))
+        convertOperand(editor, use, source.getInput());
+    }
+  }
+}
+
+namespace {
+struct ConvertGrids final
+    : EditingPass<qfuse::impl::ConvertGridsPassBase<ConvertGrids>> {
+  using Base::Base;
+
+  bool concerns(const Target &target) const override {
+    return target.activationType.has_value();
+  }
+  LogicalResult edit(Editor editor) override {
+    convertActivations(editor);
+    convertConstants(editor);
+    return success();
+  }
+};
+} // namespace

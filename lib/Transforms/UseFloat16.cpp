@@ -1,0 +1,185 @@
+// Moves what stays float to float16, for runtimes that keep a file's types.
+
+#include "Placing.h"
+#include "Weights.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "qfuse/Analysis/GridFinder.h"
+#include "qfuse/Analysis/ScaleClasses.h"
+#include "qfuse/Dialect/Constants.h"
+#include "qfuse/Dialect/Names.h"
+
+namespace qfuse {
+#define GEN_PASS_DEF_USEFLOAT16PASS
+#include "qfuse/Transforms/Passes.h.inc"
+} // namespace qfuse
+
+using namespace mlir;
+using namespace qfuse;
+using numerics::Quantizer;
+using numerics::Range;
+
+/// Half the largest float16, as room for inputs that calibration did not see.
+constexpr float largest = 32752;
+
+static bool isSingle(Value value) {
+  return getElementTypeOrSelf(value).isF32();
+}
+
+static TensorType withElement(Value value, Type element) {
+  return cast<TensorType>(value.getType()).cloneWith(std::nullopt, element);
+}
+
+/// The same grid with scales that are float16 values, and no finer ones.
+static Grid roundScales(Grid grid) {
+  MLIRContext *context = grid.getType().getContext();
+  SmallVector<Quantizer> channels = grid.getChannels();
+  for (Quantizer &channel : channels) {
+    APFloat scale(channel.scale);
+    bool isInexact = false;
+    scale.convert(APFloat::IEEEhalf(), APFloat::rmTowardPositive, &isInexact);
+    channel.scale = scale.convertToFloat();
+  }
+  return grid.isPerTensor() ? Grid::perTensor(context, channels.front())
+                            : Grid::perAxis(context, channels, *grid.getAxis());
+}
+
+namespace {
+class Halver {
+public:
+  Halver(Editor editor, const Calibration &calibration)
+      : editor(editor), finder(editor.block, calibration),
+        half(Float16Type::get(editor.block.getParentOp()->getContext())) {}
+  void run();
+
+private:
+  bool fits(Value value) const;
+  /// Those that share the op's float type. None if the op must stay as it is.
+  SmallVector<OpOperand *> getFloatOperands(Operation *op) const;
+  void feed(OpOperand &use, Type element);
+
+  Editor editor;
+  GridFinder finder;
+  Type half;
+  DenseMap<Value, Value> casts;
+};
+} // namespace
+
+bool Halver::fits(Value value) const {
+  auto isSmall = [](float x) { return std::abs(x) <= largest; };
+  if (std::optional floats = readFloats(value))
+    return llvm::all_of(*floats, isSmall);
+  Range range = finder.getRange(value);
+  if (Grid grid = Grid::of(value))
+    return llvm::all_of(grid.getChannels(), [&](const Quantizer &channel) {
+      return isSmall(channel.getRange().low) &&
+             isSmall(channel.getRange().high);
+    });
+  return !range.isFinite() || (isSmall(range.low) && isSmall(range.high));
+}
+
+SmallVector<OpOperand *> Halver::getFloatOperands(Operation *op) const {
+  auto opaque = dyn_cast<OpaqueOp>(op);
+  if (isa<OpaqueOp>(op) &&
+      (op->getNumResults() != 1 ||
+       !llvm::is_contained({"Erf", "LayerNormalization", "Softmax"},
+                           opaque.getOpType())))
+    return {};
+  SmallVector<OpOperand *> operands;
+  if (auto commuting = dyn_cast<CommutingOpInterface>(op))
+    operands = commuting.getDataOperands();
+  else if (op->getNumResults() > 0)
+    llvm::append_range(operands, llvm::make_pointer_range(op->getOpOperands()));
+  auto suits = [&](Value value) {
+    return fits(value) &&
+           (isSingle(value) ||
+            (isa<QuantizeOp, DequantizeOp>(op) && Grid::of(value)));
+  };
+  if (isa<ReinterpretOp>(op) || !llvm::all_of(op->getResults(), suits) ||
+      !llvm::all_of(operands,
+                    [&](OpOperand *use) { return suits(use->get()); }) ||
+      (op->getNumResults() == 1 && isConstant(op->getResult(0))))
+    return {};
+  return operands;
+}
+
+void Halver::feed(OpOperand &use, Type element) {
+  Value value = use.get();
+  if (Grid::of(value) || getElementTypeOrSelf(value) == element)
+    return;
+  OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  Location nowhere = builder.getUnknownLoc();
+  if (std::optional floats = readFloats(value)) {
+    auto source = value.getDefiningOp<DequantizeOp>();
+    Grid grid = source ? Grid::of(source.getInput()) : Grid();
+    ConstantOp constant =
+        createConstant(builder, nowhere, withElement(value, element), *floats);
+    setIds(constant, getId(value));
+    use.set(constant);
+    if (grid && grid.getStorage().bits <= 8)
+      setConstant(use, *floats, roundScales(grid));
+    return;
+  }
+  Value &cast = casts[value];
+  if (!cast) {
+    Operation *op =
+        OpaqueOp::create(builder, nowhere, withElement(value, element), "Cast",
+                         value, Attribute());
+    setIds(op, deriveId(value, element == half ? "_half" : "_single"));
+    cast = op->getResult(0);
+  }
+  use.set(cast);
+}
+
+void Halver::run() {
+  llvm::MapVector<Operation *, SmallVector<OpOperand *>> halved;
+  DenseSet<OpOperand *> halvedUses;
+  for (Operation &op : editor.block)
+    if (SmallVector<OpOperand *> uses = getFloatOperands(&op); !uses.empty()) {
+      halvedUses.insert_range(uses);
+      halved[&op] = std::move(uses);
+    }
+  if (halved.empty())
+    return;
+  Operation *first = halved.front().first;
+  if (!editor.ledger.propose(EditKind::Requantizing,
+                             {"use-float16", first->getResult(0), {first}},
+                             Twine(halved.size()) + " ops now work in float16, "
+                                                    "and so do their scales"))
+    return;
+
+  SmallVector<OpOperand *> singleUses;
+  for (Operation &op : editor.block)
+    for (OpOperand &use : op.getOpOperands())
+      if (isSingle(use.get()) && !halvedUses.contains(&use))
+        singleUses.push_back(&use);
+  for (const CodeClass &codeClass : findCodeClasses(editor.block))
+    if (!codeClass.isPinned &&
+        llvm::all_of(codeClass.codes, [&](Value codes) { return fits(codes); }))
+      for (Value codes : codeClass.codes)
+        codes.setType(roundScales(Grid::of(codes)).shapedLike(codes));
+  for (auto &[op, uses] : halved) {
+    for (OpOperand *use : uses)
+      feed(*use, half);
+    for (Value result : op->getResults())
+      if (isSingle(result))
+        result.setType(withElement(result, half));
+  }
+  for (OpOperand *use : singleUses)
+    feed(*use, Float32Type::get(half.getContext()));
+}
+
+namespace {
+struct UseFloat16 final
+    : PlacingPass<qfuse::impl::UseFloat16PassBase<UseFloat16>> {
+  using Base::Base;
+
+  bool concerns(const Target &target) const override {
+    return target.allows("use-float16");
+  }
+  LogicalResult place(Editor editor, const Calibration &known) override {
+    Halver(editor, known).run();
+    return success();
+  }
+};
+} // namespace

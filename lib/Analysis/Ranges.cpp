@@ -94,6 +94,8 @@ void Ranges::visitForward(const Plan &plan, Operation *op) {
 
   if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
     bounds[op->getResult(0)] = pointwise.getBounds();
+  else if (isa<AvgPoolOp, GlobalAvgPoolOp>(op))
+    bounds[op->getResult(0)] = getBounds(op->getOperand(0)).join({0, 0});
 }
 
 void Ranges::findTrainedGrid(Value value) {

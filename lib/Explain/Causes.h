@@ -22,6 +22,9 @@ inline constexpr Cause floatWeight{
     "Quantize the layer: `qfuse quantize` does, and keeps the rest."},
     floatInput{"float-input", "An op that could run on integers reads floats.",
                "DQ + op + Q", "Put a Q/DQ pair on that input."},
+    floatProduct{"float-product", "A product of two activations reads floats.",
+                 "DQ + MatMul",
+                 "Quantize both: `qfuse quantize` does, and keeps the rest."},
     floatOutput{
         "float-output",
         "An op has quantized inputs, but no quantizer reads its result.",
@@ -120,6 +123,13 @@ inline constexpr Cause biasScale{
         "Wrong results: without VNNI, pairs of products saturate at 16 bits "
         "if weights use all 8.",
         "", "Keep the weights' codes within the target's limit."},
+    swamped{
+        "swamped-input",
+        "Lost results: a Concat's scale is so coarse that one of its inputs "
+        "keeps only a few codes, as when a detector's scores meet its boxes.",
+        "",
+        "Quantize the float model again, and leave that Concat in float, as "
+        "`qfuse quantize` does."},
     mergedPairs{
         "merged-pairs",
         "Other results: the runtime merges two Q/DQ pairs in a row into "

@@ -97,10 +97,12 @@ void ChainPredictor::addGroup(const Plan::Group &group) {
     bool hasWeight = !!ranges.getGrid(layer.getWeightMutable().get());
     isInteger = hasWeight && ranges.getGrid(layer.getInputMutable().get());
     if (!isInteger)
-      prediction.blame(hasWeight || !isConstant(layer.getWeightMutable().get())
-                           ? causes::floatInput
-                           : causes::floatWeight,
-                       {layer});
+      prediction.blame(
+          !statics.contains(layer.getWeightMutable().get().getDefiningOp())
+              ? causes::floatProduct
+          : hasWeight ? causes::floatInput
+                      : causes::floatWeight,
+          {layer});
   }
 
   Value result = group.back()->getResult(0);

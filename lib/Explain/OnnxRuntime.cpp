@@ -279,8 +279,9 @@ void Selector::selectLayer(WeightedOpInterface layer) {
                     : getCodes(weight) ? Grid::of(getCodes(weight))
                                        : Grid();
   if (!weightGrid && !isCompleted(weight))
-    faults = {
-        {isConstant(weight) ? &causes::floatWeight : &causes::floatInput, {}}};
+    faults = {{statics.contains(weight.getDefiningOp()) ? &causes::floatWeight
+                                                        : &causes::floatProduct,
+               {}}};
   else if (!getCodes(input))
     faults.push_back({&causes::floatInput, {}});
   if (bias &&
@@ -341,8 +342,10 @@ void Selector::selectOther(Operation *op) {
     for (Value operand : op->getOperands().take_front(moves ? 1 : 2))
       codes.push_back(getCodes(operand));
   bool hasInputs = !llvm::is_contained(codes, Value());
-  for (Value result : op->getResults())
-    codes.push_back(getOnlyQuantizer(result));
+  for (Value result : op->getResults()) {
+    QuantizeOp quantize = getOnlyQuantizer(result);
+    codes.push_back(quantize ? quantize.getResult() : Value());
+  }
   if (!llvm::is_contained(codes, Value())) {
     bool hasOneGrid = llvm::all_equal(
         llvm::map_range(codes, [](Value each) { return Grid::of(each); }));

@@ -33,6 +33,26 @@ static void mergeEqualCasts(Block &block) {
   }
 }
 
+static void warnOfSwampedInputs(Prediction &prediction) {
+  constexpr float fewCodes = 8;
+  for (auto quantize : prediction.block.getOps<QuantizeOp>()) {
+    auto concat = quantize.getInput().getDefiningOp<ConcatOp>();
+    Grid grid = Grid::of(quantize.getType());
+    auto isSwamped = [&](Value input) {
+      auto source = input.getDefiningOp<DequantizeOp>();
+      auto pointwise = input.getDefiningOp<PointwiseOpInterface>();
+      numerics::Range range =
+          source      ? Grid::of(source.getInput()).getChannel().getRange()
+          : pointwise ? pointwise.getBounds()
+                      : numerics::Range();
+      return range.high - range.low < fewCodes * grid.getChannel().scale;
+    };
+    if (concat && grid.isPerTensor() &&
+        llvm::any_of(concat.getInputs(), isSwamped))
+      prediction.blame(causes::swamped, {concat, quantize});
+  }
+}
+
 FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName) {
   FailureOr<Target> target = Target::load(targetName, module.getLoc());
   if (failed(target))
@@ -54,6 +74,7 @@ FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName) {
                                                           "", index, 0)}));
 
   Prediction prediction(block, *target);
+  warnOfSwampedInputs(prediction);
   if (target->predictor == Target::Predictor::OnnxRuntime)
     return predictOnnxRuntime(prediction);
   return predictChains(prediction, targetName);

@@ -12,10 +12,19 @@ namespace qfuse {
 using namespace mlir;
 using namespace qfuse;
 
-/// clamp(quantize(x)) -> quantize(clamp(x))
-static void clampFirst(Editor editor, ClampOp clamp) {
-  auto quantize = clamp.getInput().getDefiningOp<QuantizeOp>();
-  if (!quantize || !quantize->hasOneUse() ||
+static Operation *getOnlyReader(Operation *op) {
+  return op && op->hasOneUse() ? *op->user_begin() : nullptr;
+}
+
+/// clamp(quantize(x)) -> quantize(clamp(x)), if it then joins `group`.
+static void clampFirst(Editor editor, const Plan::Group &group) {
+  auto quantize = dyn_cast_if_present<QuantizeOp>(getOnlyReader(group.back()));
+  auto clamp = dyn_cast_if_present<ClampOp>(getOnlyReader(quantize));
+  if (!clamp)
+    return;
+  auto chain = llvm::map_to_vector(group, std::mem_fn(&Operation::getName));
+  chain.push_back(clamp->getName());
+  if (!editor.target.fuses(chain) ||
       !editor.ledger.propose(EditKind::Exact,
                              {"drop-pair", clamp, {clamp, quantize}},
                              "the clamp now comes before the quantizer"))
@@ -61,9 +70,11 @@ struct DropPairs final
     return target.allows("drop-pair");
   }
   LogicalResult edit(Editor editor) override {
-    if (!editor.target.allows("absorb-clamp"))
-      for (ClampOp clamp : llvm::to_vector(editor.block.getOps<ClampOp>()))
-        clampFirst(editor, clamp);
+    if (!editor.target.allows("absorb-clamp")) {
+      Plan plan(editor.block, editor.target);
+      for (const Plan::Group &group : plan.getGroups())
+        clampFirst(editor, group);
+    }
     for (InnerPair pair : findInnerPairs(Plan(editor.block, editor.target)))
       drop(editor, pair);
     return success();

@@ -182,20 +182,26 @@ static void absorbClamp(Editor editor, QuantizeOp op) {
 // Layers
 //===----------------------------------------------------------------------===//
 
-static void convertBias(Editor editor, WeightedOpInterface layer) {
-  Site site{"convert-bias", layer->getResult(0), {layer}};
-  MutableOperandRange bias = layer.getBiasMutable();
-  if (editor.target.biasType == Target::BiasType::Int32 && readsCodes(layer) &&
-      quantizeBias(layer, getSourceGrid(layer.getInputMutable().get())))
-    editor.ledger.record(EditKind::Rounding, site,
+static void storeBiasAsCodes(Editor editor, WeightedOpInterface layer) {
+  if (quantizeBias(layer, getSourceGrid(layer.getInputMutable().get())))
+    editor.ledger.record(EditKind::Rounding,
+                         {"convert-bias", layer->getResult(0), {layer}},
                          "the bias is int32, at the scale of the sum");
-  if (editor.target.biasType != Target::BiasType::Float || bias.empty() ||
-      !getSourceGrid(bias[0].get()))
+}
+
+/// A norm's bias may be int32 too.
+static void storeBiasAsFloats(Editor editor, OpOperand &use) {
+  Operation *op = use.getOwner();
+  Grid grid = getSourceGrid(use.get());
+  bool isBias = isa<WeightedOpInterface>(op) && use.getOperandNumber() == 2;
+  if (!grid || op->getNumResults() == 0 ||
+      (!isBias && grid.getStorage().bits != 32))
     return;
-  if (std::optional floats = readFloats(bias[0].get());
-      floats && editor.ledger.propose(EditKind::Exact, site,
+  if (std::optional floats = readFloats(use.get());
+      floats && editor.ledger.propose(EditKind::Exact,
+                                      {"convert-bias", op->getResult(0), {op}},
                                       "the bias is stored as floats"))
-    setConstant(bias[0], *floats);
+    setConstant(use, *floats);
 }
 
 namespace {
@@ -220,12 +226,18 @@ struct Legalize final : PlacingPass<qfuse::impl::LegalizePassBase<Legalize>> {
         absorbClamp(editor, op);
     }
     for (auto layer : llvm::to_vector(block.getOps<WeightedOpInterface>())) {
-      if (readsCodes(layer))
-        rewriteLayer(editor, layer);
+      if (!readsCodes(layer))
+        continue;
+      rewriteLayer(editor, layer);
       // A layer that has changed gets its turn in the next round.
-      if (!layer->use_empty())
-        convertBias(editor, layer);
+      if (editor.target.biasType == Target::BiasType::Int32 &&
+          !layer->use_empty())
+        storeBiasAsCodes(editor, layer);
     }
+    if (editor.target.biasType == Target::BiasType::Float)
+      for (Operation &op : block)
+        for (OpOperand &use : op.getOpOperands())
+          storeBiasAsFloats(editor, use);
     return success();
   }
 };

@@ -117,6 +117,8 @@ private:
   bool isMeantForIntegers(const Plan::Group &group) const;
   SmallVector<OpOperand *> getFloatInputs(const Plan::Group &group) const;
   Grid getGridFromBounds(Value value) const;
+  Grid getGridFromSum(OpOperand &addend) const;
+  Grid narrowToReader(Grid grid, Operation *reader) const;
   void place(OpOperand &operand, const Plan::Group &group);
 
   Editor editor;
@@ -205,6 +207,50 @@ Grid Placer::getGridFromBounds(Value value) const {
              : Grid();
 }
 
+/// What lies further out than the sum less the other addend would saturate the
+/// sum.
+Grid Placer::getGridFromSum(OpOperand &addend) const {
+  auto add = dyn_cast<AddOp>(addend.getOwner());
+  if (!add)
+    return {};
+  Value other = add->getOperand(1 - addend.getOperandNumber());
+  Grid sum = ranges.getTrainedGrid(add), known = ranges.getGrid(other);
+  if (!sum || !known || !known.isPerTensor() ||
+      known.getChannel().scale > 2 * sum.getChannel().scale)
+    return {};
+  numerics::Range all = sum.getChannel().getRange(),
+                  part = known.getChannel().getRange();
+  return style.cover({all.low - part.high, all.high - part.low},
+                     addend.get().getType());
+}
+
+/// A LeakyRelu's input needs no codes for what the quantizer after it cuts off.
+/// If the rest fits that quantizer's scale, positive values are rounded only
+/// once.
+Grid Placer::narrowToReader(Grid grid, Operation *reader) const {
+  auto leaky = dyn_cast<LeakyReluOp>(reader);
+  float slope = leaky ? leaky.getAlpha().convertToFloat() : 0;
+  Grid next = slope > 0 && leaky.getInput().hasOneUse()
+                  ? ranges.getTrainedGrid(leaky)
+                  : Grid();
+  if (!next)
+    return grid;
+  numerics::Range own = grid.getChannel().getRange(),
+                  kept = next.getChannel().getRange();
+  own = {std::max(own.low, kept.low / slope), std::min(own.high, kept.high)};
+  if (own.low == own.high)
+    return grid;
+  numerics::Quantizer narrow = style.fit(own);
+  if (!style.isSymmetric && narrow.scale <= next.getChannel().scale) {
+    narrow.scale = next.getChannel().scale;
+    narrow.zeroPoint = std::max<int64_t>(
+        narrow.storage.getMax() - std::llround(kept.high / narrow.scale),
+        narrow.storage.getMin() - std::llround(own.low / narrow.scale));
+    return Grid::perTensor(reader->getContext(), narrow);
+  }
+  return style.cover(own, leaky.getType());
+}
+
 /// Whether `op` is a matrix product that is not on rows of samples.
 static bool isOnTokens(Operation *op) {
   auto anchor = dyn_cast<WeightedOpInterface>(op);
@@ -225,12 +271,23 @@ void Placer::place(OpOperand &operand, const Plan::Group &group) {
                             "the grid trained on the same values"};
   if (!choice.grid && staysFloat && hasData)
     return;
-  if (!choice.grid)
+  if (!choice.grid) {
     choice = finder.find(value, style);
+    if (Grid narrow =
+            choice.grid ? narrowToReader(choice.grid, reader) : Grid();
+        narrow && narrow != choice.grid)
+      choice = {narrow,
+                choice.reason + ", less what the next quantizer cuts off"};
+  }
   if (Grid bounded = choice.grid ? Grid() : getGridFromBounds(value))
     choice = {bounded, "a grid from its activation's bounds"};
+  if (Grid derived = choice.grid ? Grid() : getGridFromSum(operand))
+    choice = {derived, "a grid from those of its sum and the other addend"};
 
-  Site site{isSkip ? "quantize-skip" : "quantize-input", value, {reader}};
+  Site site{isSkip && reader->getNumOperands() == 2 ? "quantize-skip"
+                                                    : "quantize-input",
+            value,
+            {reader}};
   if (!choice.grid)
     editor.ledger.refuse(site, "the tensor stays float: " + choice.reason);
   else if (editor.ledger.propose(EditKind::Requantizing, site,

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -96,7 +97,7 @@ def _explain(args: argparse.Namespace) -> int:
     else:
         print(explanation)
         if explanation.findings:
-            print(f"\nqfuse optimize --target {args.target} --data SAMPLES makes these fixes.")
+            print(f"\nqfuse optimize --target {args.target} --data SAMPLES makes such fixes.")
         if args.output:
             print(f"Wrote {args.output}.")
     return FINDINGS if args.check and explanation.findings else 0
@@ -305,6 +306,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except MemoryError:
         print("qfuse: error: out of memory", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python must not flush the rest.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130

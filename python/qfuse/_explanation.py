@@ -1,7 +1,7 @@
 """What `explain` and `diff` found, as objects and as text for a terminal."""
 
 import textwrap
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -201,8 +201,11 @@ def _compare(difference: Difference, most: int = 20) -> Iterator[str]:
         if extra:
             yield ""
             yield f"Only in {name}:"
-        for label, count in Counter(step.label for step in extra).most_common():
-            steps = [step for step in extra if step.label == label]
+        groups = defaultdict(list)
+        for step in extra:
+            precision = " in int8" if step.integer else " in float"
+            groups[step.label + precision * (step.kind == "kernel")].append(step)
+        for label, steps in sorted(groups.items(), key=lambda group: -len(group[1])):
             cost = sum(step.cost for step in steps)
             names = _some([node for step in steps for node in step.nodes[:1]], 3)
-            yield f"  {count} x {label}{f', {side.format_cost(cost)}' * (cost > 0)}: {names}"
+            yield f"  {len(steps)} x {label}{f', {side.format_cost(cost)}' * (cost > 0)}: {names}"

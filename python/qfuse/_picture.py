@@ -32,6 +32,8 @@ def _text(text: str) -> str:
 
 def _name(step: Step) -> str:
     name = printable(step.nodes[0]) if step.nodes else ""
+    # PyTorch ends a name with the op's type, which the label shows.
+    name = (name.startswith("/") and name.rpartition("/")[0]) or name
     return name if len(name) <= NAME_LENGTH else "…" + name[1 - NAME_LENGTH :]
 
 
@@ -46,7 +48,7 @@ def _draw(explanation: Explanation, prefix: str) -> Drawing:
     if len(steps) > MAX_STEPS:
         raise Error(f"a picture holds {MAX_STEPS} steps, but this has {len(steps)}; use --json")
     graph = pygraphviz.AGraph(directed=True, nodesep=0.2, ranksep=0.22, nslimit=4)
-    graph.node_attr.update(shape="box", fixedsize=True, label=" ")
+    graph.node_attr.update(shape="box", fixedsize=True, label="")
     graph.edge_attr.update(arrowhead="none")
     widths = [16 + max(LABEL_WIDTH * len(s.label), NAME_WIDTH * len(_name(s))) for s in steps]
     for index, (step, width) in enumerate(zip(steps, widths, strict=True)):

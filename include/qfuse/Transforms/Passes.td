@@ -123,7 +123,8 @@ def PlaceQDQPass : QFuse_PlacingPass<"place-qdq"> {
 
     This pass gives a quantizer to each float input that the target wants as
     codes. The grid is that of a trained quantizer on the same values, else it
-    comes from `stats`, else from the bounds of an activation such as Relu6. With
+    comes from `stats`, else from the bounds of an activation such as Relu6, else
+    for an addend from the grids of the sum and the other addend. With
     none of these, the edge stays float and is reported. Layers with float weights
     are left alone, and so is a transformer's residual stream. With a `config`
     and a target that obeys it, no quantizer is added.
@@ -198,7 +199,7 @@ def LegalizePass : QFuse_CalibratedPass<"legalize"> {
     | `split-silu` | Writes a sigmoid, a quantizer and a product | requantizing |
     | `start-at-zero` | With `absorb-clamp`: moves the zero point of a Relu's grid to the lowest code. The scale stays, unless a Clip's bound needs a finer one | requantizing |
     | `absorb-clamp` | Drops a clamp that its quantizer implies, or runs it on codes | exact |
-    | `pad-channels` | Pads a convolution's input to a multiple of 4 channels, if that adds at most a third | exact |
+    | `pad-channels` | Pads a convolution's input to a multiple of 4 channels, if that adds at most a third and the window is at most 5 wide | exact |
     | `transpose-to-conv` | Writes a transposed convolution whose windows do not overlap as a 1x1 convolution and a shuffle | rounding |
     | `matmul-to-gemm` | Gives a product on tokens its bias, and folds alpha and beta away | rounding |
   }];

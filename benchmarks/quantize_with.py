@@ -4,6 +4,7 @@ Each tool is imported only when asked for, so that each may live in an environme
 """
 
 import argparse
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -40,9 +41,11 @@ def with_onnxruntime(model: Path, samples: Samples, output: Path) -> None:
 def with_modelopt(model: Path, samples: Samples, output: Path) -> None:
     from modelopt.onnx.quantization import quantize
 
+    # It rewrites its input file.
+    shutil.copy(model, output)
     # By default the float remainder becomes float16, which a CPU can hardly run.
     quantize(
-        str(model),
+        str(output),
         calibration_data=samples,
         calibration_eps=["cpu"],
         output_path=str(output),

@@ -199,19 +199,42 @@ SmallVector<ScaleClass> ClassFinder::find() {
   for (Operation *join : codeJoins)
     classes[getLeader(join->getResult(0))].joins.push_back(join);
 
-  SmallVector<ScaleClass> mixed;
-  for (ScaleClass &scaleClass : llvm::make_second_range(classes)) {
-    if (llvm::all_equal(llvm::map_range(
-            scaleClass.codes, [](Value codes) { return Grid::of(codes); })))
-      continue;
-    chooseGrid(scaleClass, plan.getTarget().maxLostBits);
-    mixed.push_back(std::move(scaleClass));
-  }
-  return mixed;
+  SmallVector<ScaleClass> all;
+  for (ScaleClass &scaleClass : classes.values())
+    all.push_back(std::move(scaleClass));
+  return all;
+}
+
+static bool hasOneGrid(const ScaleClass &scaleClass) {
+  return llvm::all_equal(llvm::map_range(
+      scaleClass.codes, [](Value codes) { return Grid::of(codes); }));
 }
 
 SmallVector<ScaleClass> qfuse::findScaleClasses(const Plan &plan) {
-  return ClassFinder(plan).find();
+  SmallVector<ScaleClass> classes = ClassFinder(plan).find();
+  llvm::erase_if(classes, hasOneGrid);
+  for (ScaleClass &scaleClass : classes)
+    chooseGrid(scaleClass, plan.getTarget().maxLostBits);
+  return classes;
+}
+
+static void add(CodeClass &codeClass, Value codes) {
+  codeClass.codes.push_back(codes);
+  codeClass.isPinned |= isPinned(codes);
+  if (auto quantize = codes.getDefiningOp<QuantizeOp>())
+    codeClass.quantizers.push_back(quantize);
+}
+
+SmallVector<CodeClass> qfuse::findUnifiedClasses(const Plan &plan) {
+  SmallVector<CodeClass> classes;
+  for (const ScaleClass &scaleClass : ClassFinder(plan).find()) {
+    if (scaleClass.codes.empty() || !hasOneGrid(scaleClass))
+      continue;
+    CodeClass &codeClass = classes.emplace_back();
+    for (Value codes : scaleClass.codes)
+      add(codeClass, codes);
+  }
+  return classes;
 }
 
 SmallVector<CodeClass> qfuse::findCodeClasses(Block &block) {
@@ -228,14 +251,8 @@ SmallVector<CodeClass> qfuse::findCodeClasses(Block &block) {
   }
 
   llvm::MapVector<Value, CodeClass> classes;
-  for (Value codes : values) {
-    if (!Grid::of(codes) || isConstant(codes))
-      continue;
-    CodeClass &codeClass = classes[sets.getOrInsertLeaderValue(codes)];
-    codeClass.codes.push_back(codes);
-    codeClass.isPinned |= isPinned(codes);
-    if (auto quantize = codes.getDefiningOp<QuantizeOp>())
-      codeClass.quantizers.push_back(quantize);
-  }
+  for (Value codes : values)
+    if (Grid::of(codes) && !isConstant(codes))
+      add(classes[sets.getOrInsertLeaderValue(codes)], codes);
   return llvm::to_vector(classes.values());
 }

@@ -98,12 +98,13 @@ inline constexpr Cause floatWeight{
 inline constexpr Cause biasScale{
     "bias-scale",
     "Wrong results: an int32 bias is not at the input's scale times the "
-    "weight's, and the runtime takes it to be.",
+    "weight's, and the runtime takes it to be. Version 1.32 leaves such a Conv "
+    "in float instead.",
     "", "Requantize the bias.", EditKind::Rounding},
     gemmAlpha{
         "gemm-alpha",
         "Wrong results: the runtime applies a quantized Gemm's alpha to its "
-        "bias too.",
+        "bias too. Version 1.32 leaves it in float instead.",
         "", "Multiply alpha into the weight's scales.", EditKind::Rounding},
     weightAxis{
         "weight-axis",
@@ -135,6 +136,12 @@ inline constexpr Cause biasScale{
         "Other results: the runtime merges two Q/DQ pairs in a row into "
         "one with a third scale.",
         "", "Keep one pair, or set session.disable_double_qdq_remover."},
+    propagatedType{"propagated-int8",
+                   "Refused by version 1.32: from opset 21 on, the runtime "
+                   "moves an int8 pair across a MaxPool, Reshape or the like, "
+                   "and then fails to make it uint8.",
+                   "", "Use uint8, with 128 added to the zero point.",
+                   EditKind::Exact},
     channelActivations{"per-channel-activation",
                        "Refused: an activation has a scale per channel.", "",
                        "Use one scale that covers all channels."},

@@ -5,6 +5,7 @@
 // integers if each input comes from a DQ and its result goes to one Q.
 
 #include "Prediction.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Analysis/InnerPairs.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Dialect/Constants.h"
@@ -36,49 +37,75 @@ static bool isNamed(Operation *op, ArrayRef<StringRef> types) {
 // Its rewrites
 //===----------------------------------------------------------------------===//
 
-static bool isPropagatedAcross(Operation *op) {
-  return op && !Grid::of(op->getOperand(0)) &&
-         (isa<MaxPoolOp, TransposeOp>(op) ||
-          (isa<ReshapeOp>(op) && !wasFlatten(op)) ||
-          isNamed(op, {"Reshape", "Slice", "Squeeze", "Unsqueeze"}));
+static int64_t getOpset(Operation *op) {
+  return getOnnxOpset(op->getParentOfType<ModuleOp>());
 }
 
-static void insertPair(OpOperand &use, Grid grid, Location location) {
-  OpBuilder builder(use.getOwner());
-  Value floats = use.get();
+static bool isPropagatedAcross(Operation *op) {
+  return ((isa<MaxPoolOp>(op) && getOpset(op) >= 12) || isa<TransposeOp>(op) ||
+          (isa<ReshapeOp>(op) && !wasFlatten(op)) ||
+          isNamed(op, {"Reshape", "Slice", "Squeeze", "Unsqueeze"})) &&
+         op->getNumOperands() > 0 && op->getNumResults() == 1 &&
+         isa<FloatType>(getElementTypeOrSelf(op->getOperand(0)));
+}
+
+/// Puts a pair between `floats` and its readers, or only that of `use`.
+static QuantizeOp insertPair(Value floats, Grid grid, Location location,
+                             OpOperand *use = nullptr) {
+  OpBuilder builder(floats.getContext());
+  builder.setInsertionPointAfterValue(floats);
   auto codes =
       QuantizeOp::create(builder, location, grid.shapedLike(floats), floats);
-  use.set(DequantizeOp::create(builder, location, floats.getType(), codes));
+  Value rounded =
+      DequantizeOp::create(builder, location, floats.getType(), codes);
+  if (use)
+    use->set(rounded);
+  else
+    floats.replaceAllUsesExcept(rounded, codes);
+  return codes;
 }
 
-static void propagate(Block &block) {
-  auto isMovable = [](Operation *op) {
-    return op && op->getNumOperands() > 0 && isPropagatedAcross(op);
-  };
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    QuantizeOp quantize =
-        isMovable(&op) ? getOnlyQuantizer(op.getResult(0)) : QuantizeOp();
-    if (quantize && Grid::of(quantize.getType()).isPerTensor() &&
-        !op.getOperand(0).getDefiningOp<DequantizeOp>())
-      insertPair(op.getOpOperand(0), Grid::of(quantize.getType()),
-                 quantize.getLoc());
-  }
-  for (Operation &op : block) {
-    auto source = isMovable(&op)
-                      ? op.getOperand(0).getDefiningOp<DequantizeOp>()
-                      : DequantizeOp();
-    if (!source || !Grid::of(source.getInput()).isPerTensor() ||
-        llvm::any_of(op.getUsers(), llvm::IsaPred<QuantizeOp>))
+/// Import has put some ops on codes that the file has between a DQ and a Q.
+static void putBackOnFloats(Block &block) {
+  for (auto op : llvm::to_vector(block.getOps<CommutingOpInterface>())) {
+    if (!Grid::of(op->getResult(0)) || wasOnIntegers(op))
       continue;
-    OpBuilder builder(op.getNextNode());
-    Value floats = op.getResult(0);
-    auto codes = QuantizeOp::create(
-        builder, source.getLoc(),
-        Grid::of(source.getInput()).shapedLike(floats), floats);
-    floats.replaceAllUsesExcept(
-        DequantizeOp::create(builder, source.getLoc(), floats.getType(), codes),
-        codes);
+    OpBuilder builder(op);
+    auto getFloats = [&](Value codes) {
+      return cast<TensorType>(codes.getType())
+          .cloneWith(std::nullopt, builder.getF32Type());
+    };
+    for (OpOperand *use : op.getDataOperands())
+      use->set(DequantizeOp::create(builder, op.getLoc(), getFloats(use->get()),
+                                    use->get()));
+    builder.setInsertionPointAfter(op);
+    for (Value result : op->getResults()) {
+      auto codes =
+          QuantizeOp::create(builder, op.getLoc(), result.getType(), result);
+      result.replaceAllUsesExcept(codes, codes);
+      result.setType(getFloats(result));
+    }
   }
+}
+
+/// Returns the quantizers that it adds.
+static SmallVector<QuantizeOp> propagate(Block &block) {
+  SmallVector<Operation *> ops = llvm::filter_to_vector(
+      llvm::make_pointer_range(block), isPropagatedAcross);
+  SmallVector<QuantizeOp> added;
+  for (Operation *op : llvm::reverse(ops))
+    if (QuantizeOp next = getOnlyQuantizer(op->getResult(0));
+        next && Grid::of(next.getType()).isPerTensor() &&
+        !op->getOperand(0).getDefiningOp<DequantizeOp>())
+      added.push_back(insertPair(op->getOperand(0), Grid::of(next.getType()),
+                                 next.getLoc(), &op->getOpOperand(0)));
+  for (Operation *op : ops)
+    if (auto source = op->getOperand(0).getDefiningOp<DequantizeOp>();
+        source && Grid::of(source.getInput()).isPerTensor() &&
+        llvm::none_of(op->getUsers(), llvm::IsaPred<QuantizeOp>))
+      added.push_back(insertPair(op->getResult(0), Grid::of(source.getInput()),
+                                 source.getLoc()));
+  return added;
 }
 
 static void mergeDoublePairs(Prediction &prediction) {
@@ -94,12 +121,34 @@ static void mergeDoublePairs(Prediction &prediction) {
     if (!outer.isPerTensor() || !inner.isPerTensor() ||
         outer.getStorage() != inner.getStorage())
       continue;
-    if (outer != inner)
+    if (outer != inner) {
       prediction.blame(causes::mergedPairs, {first, second});
+      // The pair that remains spans what the two have in common.
+      numerics::Range a = outer.getChannel().getRange(),
+                      b = inner.getChannel().getRange();
+      Quantizer common =
+          Quantizer::asymmetric(inner.getStorage(), {std::max(a.low, b.low),
+                                                     std::min(a.high, b.high)});
+      if (a.low < b.high && b.low < a.high)
+        second.getResult().setType(
+            Grid::perTensor(second.getContext(), common).shapedLike(second));
+    }
     second.getInputMutable().assign(first.getInput());
     middle.erase();
     first.erase();
   }
+}
+
+/// Equal quantizers on one tensor are a common subexpression.
+static void mergeEqualQuantizers(Block &block) {
+  DenseMap<std::pair<Value, Type>, Value> firsts;
+  for (auto op : llvm::make_early_inc_range(block.getOps<QuantizeOp>()))
+    if (auto [first, isNew] =
+            firsts.try_emplace({op.getInput(), op.getType()}, op);
+        !isNew) {
+      op.replaceAllUsesWith(first->second);
+      op.erase();
+    }
 }
 
 static void dropImpliedClamps(Block &block) {
@@ -153,7 +202,8 @@ static numerics::Storage getRuntimeType(Value codes) {
   if (quantize && storage.bits == 8 && Grid::of(codes).isPerTensor() &&
       !isConstant(codes))
     if (auto next = dyn_cast_if_present<DequantizeOp>(getOnlyReader(quantize));
-        next && next->hasOneUse())
+        // In the file, a SiLU is two readers.
+        next && next->hasOneUse() && !isa<SiluOp>(*next->user_begin()))
       storage.isSigned = false;
   return storage;
 }
@@ -162,6 +212,20 @@ static numerics::Storage getRuntimeType(Value codes) {
 static Value getCodes(Value floats) {
   auto source = floats ? floats.getDefiningOp<DequantizeOp>() : DequantizeOp();
   return source ? source.getInput() : Value();
+}
+
+/// Whether `bias` is stored at another scale than the sum of `layer` has.
+static bool isOffScale(Value bias, WeightedOpInterface layer) {
+  Value input = getCodes(layer.getInputMutable().get()),
+        weight = getCodes(layer.getWeightMutable().get());
+  if (!input || !weight || !getCodes(bias))
+    return false;
+  Grid own = Grid::of(getCodes(bias)), grid = Grid::of(weight);
+  return llvm::any_of(llvm::seq(own.getNumChannels()), [&](size_t channel) {
+    float wanted = Grid::of(input).getChannel().scale *
+                   grid.getChannel(channel % grid.getNumChannels()).scale;
+    return std::abs(own.getChannel(channel).scale - wanted) > 1e-2 * wanted;
+  });
 }
 
 void Selector::addIntegerKernel(Ops ops) {
@@ -219,20 +283,8 @@ void Selector::warnOfFusedLayer(WeightedOpInterface layer, Value bias) {
   if (grid.getStorage().isSigned &&
       exceedsWeightCodes(layer, prediction.target))
     prediction.blame(causes::saturation, {layer});
-  if (auto gemm = dyn_cast<MatMulOp>(*layer);
-      gemm && bias && !gemm.getAlpha().isExactlyValue(1))
-    prediction.blame(causes::gemmAlpha, {layer});
-  if (!getCodes(bias))
-    return;
-  Grid own = Grid::of(getCodes(bias));
-  float input =
-      Grid::of(getCodes(layer.getInputMutable().get())).getChannel().scale;
-  for (size_t channel : llvm::seq(own.getNumChannels())) {
-    float wanted =
-        input * grid.getChannel(channel % grid.getNumChannels()).scale;
-    if (std::abs(own.getChannel(channel).scale - wanted) > 1e-2 * wanted)
-      return prediction.blame(causes::biasScale, {layer, bias.getDefiningOp()});
-  }
+  if (isOffScale(bias, layer))
+    prediction.blame(causes::biasScale, {layer, bias.getDefiningOp()});
 }
 
 void Selector::selectLayer(WeightedOpInterface layer) {
@@ -258,6 +310,12 @@ void Selector::selectLayer(WeightedOpInterface layer) {
     }
   }
 
+  // A batch norm folds into a convolution's float constants.
+  if (auto norm = dyn_cast_if_present<BatchNormOp>(getOnlyReader(layer));
+      norm && isa<ConvOp>(layer) && weight.getDefiningOp<ConstantOp>() &&
+      !getCodes(bias))
+    ops.push_back(norm);
+
   Faults faults;
   QuantizeOp quantize = getOnlyQuantizer(ops.back()->getResult(0));
   if (!quantize && (!matmul || llvm::any_of(ops.back()->getUsers(),
@@ -267,10 +325,12 @@ void Selector::selectLayer(WeightedOpInterface layer) {
     faults.push_back({&causes::transposedConv, {}});
   if (isGemm && bias && layer.getBiasFactor() != 1)
     faults.push_back({&causes::gemmBeta, {}});
+  if (isGemm && bias && !matmul.getAlpha().isExactlyValue(1))
+    faults.push_back({&causes::gemmAlpha, {}});
 
   // It quantizes a float weight or bias of a Conv or Gemm, if a quantizer
-  // follows.
-  bool completes = quantize && (!matmul || isGemm);
+  // follows and the bias is no int32 already.
+  bool completes = quantize && (!matmul || isGemm) && !getCodes(bias);
   auto isCompleted = [&](Value value) {
     return completes && value.getDefiningOp<ConstantOp>();
   };
@@ -290,6 +350,8 @@ void Selector::selectLayer(WeightedOpInterface layer) {
                       : !isConstant(bias)) &&
       weightGrid)
     faults.push_back({&causes::biasType, {}});
+  else if (isa<ConvOp>(layer) && isOffScale(bias, layer))
+    faults.push_back({&causes::biasScale, {bias.getDefiningOp()}});
 
   SmallVector<Value, 2> activations;
   if (getCodes(input))
@@ -327,7 +389,8 @@ void Selector::selectOther(Operation *op) {
   bool computes = isa<AddOp, MulOp, ConcatOp, SigmoidOp, LeakyReluOp, AvgPoolOp,
                       GlobalAvgPoolOp>(op) ||
                   isNamed(op, {"Softmax", "Where"});
-  bool moves = isa<MaxPoolOp, ReshapeOp, SplitOp, TransposeOp>(op) ||
+  bool moves = isa<ReshapeOp, SplitOp, TransposeOp>(op) ||
+               (isa<MaxPoolOp>(op) && getOpset(op) >= 12) ||
                isNamed(op, {"DepthToSpace", "Expand", "Gather", "ReduceMax",
                             "ReduceMin", "Reshape", "Resize", "Slice",
                             "Squeeze", "Tile", "Unsqueeze"});
@@ -388,8 +451,13 @@ void Selector::run() {
 
 Explanation qfuse::predictOnnxRuntime(Prediction &prediction) {
   prediction.checkAxes();
+  putBackOnFloats(prediction.block);
   mergeDoublePairs(prediction);
-  propagate(prediction.block);
+  mergeEqualQuantizers(prediction.block);
+  for (QuantizeOp op : propagate(prediction.block))
+    if (getOpset(op) >= 21 &&
+        getRuntimeType(op) != Grid::of(op.getType()).getStorage())
+      prediction.blame(causes::propagatedType, {op});
   dropImpliedClamps(prediction.block);
   Selector(prediction).run();
   return prediction.finish(

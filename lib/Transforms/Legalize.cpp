@@ -220,7 +220,8 @@ struct Legalize final : PlacingPass<qfuse::impl::LegalizePassBase<Legalize>> {
       for (SiluOp op : llvm::make_early_inc_range(block.getOps<SiluOp>()))
         splitSilu(editor, op);
     if (editor.target.allows("absorb-clamp")) {
-      for (const CodeClass &codeClass : findCodeClasses(block))
+      for (const CodeClass &codeClass :
+           findUnifiedClasses(Plan(block, editor.target)))
         startAtZero(editor, codeClass);
       for (QuantizeOp op : llvm::to_vector(block.getOps<QuantizeOp>()))
         absorbClamp(editor, op);

@@ -18,6 +18,13 @@
 // RUN: sed 's/$/\r/' %t/version1.json >> %t/windows.json
 // RUN: qfuse-opt %t/model.mlir --qfuse-fuse-supergroups=target=%t/windows.json | diff %t/plain -
 
+// A file needs only the keys in which it differs from its base.
+// RUN: qfuse-opt %t/model.mlir --qfuse-fuse-supergroups=target=%t/derived.json | FileCheck %s --check-prefix=CUDA
+
+// RUN: not qfuse-opt %t/model.mlir --qfuse-optimize=target=%t/rewrite.json 2>&1 | FileCheck %s --check-prefix=REWRITE
+// REWRITE: 'pad' is not one of the rewrites
+// RUN: not qfuse-opt %t/model.mlir --qfuse-optimize=target=%t/type.json 2>&1 | FileCheck %s --check-prefix=TYPE
+// TYPE: expected int8, uint8 or any at target.activation_type
 // RUN: not qfuse-opt %t/model.mlir --qfuse-optimize=target=tpu 2>&1 | FileCheck %s --check-prefix=NAME
 // NAME: target 'tpu': it is neither a file nor one of generic, cuda
 // RUN: not qfuse-opt %t/model.mlir --qfuse-optimize=target=%t/key.json 2>&1 | FileCheck %s --check-prefix=KEY
@@ -46,6 +53,15 @@ func.func @main(%x: !f) -> !f {
   "quantized_inputs": ["matmul"],
   "max_lost_bits": 1.5
 }
+
+//--- derived.json
+{"version": 1, "name": "", "base": "cuda", "activation_type": "uint8"}
+
+//--- rewrite.json
+{"version": 1, "name": "", "base": "cuda", "rewrites": ["pad"]}
+
+//--- type.json
+{"version": 1, "name": "", "base": "cuda", "activation_type": "fp8"}
 
 //--- key.json
 {"version": 1, "name": "", "supergroups": [], "max_lost_bit": 1}

@@ -164,3 +164,34 @@ def test_bad_input_gets_one_line_and_loses_nothing(command, arguments, words):
 )
 def test_bad_usage(command, arguments):
     assert "usage:" in command(arguments, 2)
+
+
+@pytest.mark.parametrize("target", ["generic", "onnxruntime", "tensorrt"])
+def test_explain_checks_a_model(command, target):
+    before = json.loads(command(f"explain qat.onnx --target {target} --json"))
+    assert all(f["nodes"] and f["reason"] and f["fix"] for f in before["findings"])
+    assert before["findings"][0]["reason"][:30] in command(f"explain qat.onnx --target {target}")
+    command(f"explain qat.onnx --target {target} --check", 3)
+
+    np.save("data.npy", SAMPLES[1:, 0])
+    command(f"optimize qat.onnx -o fast.onnx --target {target} --data data.npy")
+    command(f"explain fast.onnx --target {target} --check")
+    both = json.loads(command(f"diff qat.onnx fast.onnx --target {target} --json"))
+    assert both["a"] == before
+    assert both["b"]["kernels"] < before["kernels"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("explain x.npy", 1, "x.npy"),
+        ("explain qat.onnx --target tpu -o why.html", 1, "neither a file nor one of"),
+        ("explain qat.onnx -o why.pdf", 2, "must end in"),
+        ("diff qat.onnx absent.onnx", 1, "absent.onnx"),
+        ("diff cut.json cut.json", 1, "cut.json"),
+    ],
+)
+def test_explain_and_diff_refuse(command, arguments, status, message):
+    Path("cut.json").write_text('{"Layers": [')
+    assert message in command(arguments, status)
+    assert not list(Path().glob("why.*"))

@@ -37,6 +37,10 @@ struct CodeClass {
 
 llvm::SmallVector<CodeClass> findCodeClasses(mlir::Block &block);
 
+/// The scale classes that are on one grid already. Moving only some of a class
+/// would have it unified again.
+llvm::SmallVector<CodeClass> findUnifiedClasses(const Plan &plan);
+
 } // namespace qfuse
 
 #endif // QFUSE_ANALYSIS_SCALECLASSES_H

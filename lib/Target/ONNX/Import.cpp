@@ -129,6 +129,7 @@ static LogicalResult importGraph(Importer &importer, ModuleOp module,
   function.setAllResultAttrs(resultAttrs);
 
   eraseUnread(importer, *body);
+  importer.opsets.floatMoves = options.floatMoves;
   raiseIdioms(importer, *body);
   return success(importer.getError().empty());
 }
@@ -172,7 +173,6 @@ static llvm::Error importModel(StringRef bytes, ModuleOp module,
   for (const TensorProto &tensor : model.graph().initializer())
     foldBudget += 4 * tensor.raw_data().size();
   Importer importer(module.getContext(), model, std::move(*index), foldBudget);
-  importer.opsets.floatMoves = options.floatMoves;
   if (options.floatMoves)
     module->setAttr(record::floatMoves, UnitAttr::get(module.getContext()));
   ScopedDiagnosticHandler handler(module.getContext(),

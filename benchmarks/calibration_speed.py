@@ -92,14 +92,14 @@ def time_calibration(model: Path) -> None:
     images = np.load(model.with_suffix(".evaluation.npy"))
     print(f"| Images | Program, on {os.cpu_count()} cores | Time over ONNX Runtime's | Peak MB |")
     with TemporaryDirectory() as scratch:
-        for count, repeats in (32, 3), (1000, 1):
+        for count in 32, 1000:
             data = Path(scratch, "x.npy")
             np.save(data, images[np.arange(count) % len(images)])
-            base = 0.0
-            for name, program in PROGRAMS.items():
-                seconds, peak = min(run(program, model, data) for _ in range(repeats))
-                base = base or seconds
-                print(f"| {count} | {name} | {seconds / base:.2f} | {peak:.0f} |", flush=True)
+            # The programs take turns, and each gets the best of its three runs.
+            runs = np.array([[run(p, model, data) for p in PROGRAMS.values()] for _ in range(3)])
+            seconds, peaks = runs[..., 0].min(0), runs[..., 1].max(0)
+            for name, ratio, peak in zip(PROGRAMS, seconds / seconds[0], peaks, strict=True):
+                print(f"| {count} | {name} | {ratio:.2f} | {peak:.0f} |", flush=True)
 
 
 def main() -> None:

@@ -8,6 +8,7 @@
 namespace qfuse {
 
 void bindCalibration(nanobind::module_ &module);
+void bindRuntime(nanobind::module_ &module);
 void bindDriver(nanobind::module_ &module);
 
 } // namespace qfuse

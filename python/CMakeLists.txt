@@ -14,7 +14,7 @@ file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libptxsim.so
   ${package}/libptxsim.so SYMBOLIC)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  Bindings.cpp Calibration.cpp Driver.cpp)
+  Bindings.cpp Calibration.cpp Driver.cpp Runtime.cpp)
 target_link_libraries(_core PRIVATE QFuseDriver)
 target_compile_definitions(_core PRIVATE QFUSE_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES

@@ -109,12 +109,16 @@ static std::string optimize(const path &model, const path &output,
 static std::string
 compile(const path &model, const path &output, nb::handle pipeline,
         nb::handle host, const std::string &arch, const std::string &ptxas,
-        const std::map<std::string, std::vector<int64_t>> &inputShapes) {
+        const std::map<std::string, std::vector<int64_t>> &inputShapes,
+        bool float16, const path &tuningCache) {
   PythonHost wrapped(host);
-  CompileOptions options{.pipeline = toPipeline(pipeline),
-                         .cuda = {arch, ptxas},
-                         .host = &wrapped};
+  CompileOptions options{
+      .pipeline = toPipeline(pipeline),
+      .cuda = {.arch = arch, .ptxas = ptxas, .float16 = float16},
+      .host = &wrapped};
   options.import.inputShapes = inputShapes;
+  if (!tuningCache.empty())
+    options.tuning = Tuning::onGpu(tuningCache);
   return unlocked<Report>([&] {
            return compileModel(model.native(), output.native(), options);
          })

@@ -81,3 +81,29 @@ SmallVector<InnerPair> qfuse::findInnerPairs(const Plan &plan) {
   std::ranges::reverse(pairs);
   return pairs;
 }
+
+std::optional<DoublePair> qfuse::findDoublePair(QuantizeOp second) {
+  auto middle = second.getInput().getDefiningOp<DequantizeOp>();
+  auto first =
+      middle ? middle.getInput().getDefiningOp<QuantizeOp>() : QuantizeOp();
+  if (!first || !first->hasOneUse() || !middle->hasOneUse() ||
+      !llvm::all_of(second->getUsers(), llvm::IsaPred<DequantizeOp>))
+    return std::nullopt;
+  Grid outer = Grid::of(first.getType()), inner = Grid::of(second.getType());
+  if (!outer.isPerTensor() || !inner.isPerTensor() ||
+      outer.getStorage() != inner.getStorage())
+    return std::nullopt;
+  numerics::Range a = outer.getChannel().getRange(),
+                  b = inner.getChannel().getRange(),
+                  both{std::max(a.low, b.low), std::min(a.high, b.high)};
+  if (both.low < both.high && !outer.getChannel().covers(b))
+    inner = Grid::perTensor(
+        second.getContext(),
+        numerics::Quantizer::asymmetric(inner.getStorage(), both));
+  return DoublePair{first, second, inner};
+}
+
+void DoublePair::merge() {
+  second.getInputMutable().assign(first.getInput());
+  second.getResult().setType(common.shapedLike(second));
+}

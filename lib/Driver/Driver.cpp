@@ -269,15 +269,19 @@ static LogicalResult checkStaticInputs(ModuleOp module) {
 }
 
 static LogicalResult writeEngine(ModuleOp module, StringRef output,
-                                 const CudaOptions &options, Report &report) {
+                                 const CompileOptions &given, Report &report) {
   module.getContext()->enableMultithreading();
-  std::vector<LaunchInfo> launches;
-  FailureOr<runtime::Engine> engine =
-      compileToEngine(module, options, &launches);
+  CudaOptions options = given.cuda;
+  if (given.tuning && failed(tune(module, *given.tuning, options)))
+    return failure();
+  EngineInfo info;
+  FailureOr<runtime::Engine> engine = compileToEngine(module, options, &info);
   if (failed(engine))
     return failure();
-  for (auto [info, launch] : llvm::zip_equal(launches, engine->launches))
-    report.launches.push_back({info.family, launch.label, info.onTensorCores});
+  for (auto [kind, launch] : llvm::zip_equal(info.launches, engine->launches))
+    report.launches.push_back({kind.family, launch.label, kind.onTensorCores});
+  report.arenaBytes = engine->arenaBytes;
+  report.liveBytes = info.liveBytes;
   try {
     engine->save(output.str());
   } catch (const runtime::Error &error) {
@@ -306,7 +310,7 @@ Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
         report = std::move(*made);
         if (Error error = checkKept(report, job.pipeline.keep))
           return fail(module, std::move(error));
-        return writeEngine(module, output, options.cuda, report);
+        return writeEngine(module, output, options, report);
       }))
     return error;
   report.samples = job.calibration.statistics.samples;

@@ -76,6 +76,8 @@ std::string Report::toJson() const {
     writeAll(os, "supergroups", supergroups);
     writeAll(os, "refusals", refusals);
     writeAll(os, "launches", launches);
+    os.attribute("arena_bytes", arenaBytes);
+    os.attribute("live_bytes", liveBytes);
     os.attribute("samples", samples);
     os.attribute("judged_samples", judgedSamples);
     os.attribute("missing_ranges", missingRanges);

@@ -111,29 +111,14 @@ static SmallVector<QuantizeOp> propagate(Block &block) {
 static void mergeDoublePairs(Prediction &prediction) {
   for (auto second :
        llvm::make_early_inc_range(prediction.block.getOps<QuantizeOp>())) {
+    std::optional<DoublePair> pair = findDoublePair(second);
+    if (!pair)
+      continue;
+    QuantizeOp first = pair->first;
     auto middle = second.getInput().getDefiningOp<DequantizeOp>();
-    auto first =
-        middle ? middle.getInput().getDefiningOp<QuantizeOp>() : QuantizeOp();
-    if (!first || !first->hasOneUse() || !middle->hasOneUse() ||
-        !llvm::all_of(second->getUsers(), llvm::IsaPred<DequantizeOp>))
-      continue;
-    Grid outer = Grid::of(first.getType()), inner = Grid::of(second.getType());
-    if (!outer.isPerTensor() || !inner.isPerTensor() ||
-        outer.getStorage() != inner.getStorage())
-      continue;
-    if (outer != inner) {
+    if (Grid::of(first.getType()) != Grid::of(second.getType()))
       prediction.blame(causes::mergedPairs, {first, second});
-      // The pair that remains spans what the two have in common.
-      numerics::Range a = outer.getChannel().getRange(),
-                      b = inner.getChannel().getRange();
-      Quantizer common =
-          Quantizer::asymmetric(inner.getStorage(), {std::max(a.low, b.low),
-                                                     std::min(a.high, b.high)});
-      if (a.low < b.high && b.low < a.high)
-        second.getResult().setType(
-            Grid::perTensor(second.getContext(), common).shapedLike(second));
-    }
-    second.getInputMutable().assign(first.getInput());
+    pair->merge();
     middle.erase();
     first.erase();
   }

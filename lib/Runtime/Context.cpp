@@ -35,7 +35,7 @@ Context::Context(const Driver &driver) : driver(driver) {
     Scope scope(*this);
     driver.check(driver.streamCreate(&stream, streamNonBlocking),
                  "create a stream");
-    own(stream, driver.streamDestroy);
+    ownStream = own(stream, driver.streamDestroy);
   } catch (...) {
     release();
     throw;
@@ -46,8 +46,10 @@ Context::~Context() { release(); }
 
 void Context::release() {
   if (driver.ctxPushCurrent(context) == Result::Success) {
-    if (stream)
-      driver.streamSynchronize(stream);
+    if (marked)
+      driver.streamWaitEvent(ownStream, marked, 0);
+    if (ownStream)
+      driver.streamSynchronize(ownStream);
     for (; !destructors.empty(); destructors.pop_back())
       destructors.back()();
     driver.ctxPopCurrent(&context);
@@ -55,12 +57,50 @@ void Context::release() {
   driver.primaryCtxRelease(device);
 }
 
-DevicePointer Context::allocate(uint64_t bytes, std::string_view what) {
+DevicePointer Context::allocateLoose(uint64_t bytes, std::string_view what) {
   DevicePointer pointer = 0;
   // The driver refuses an allocation of no bytes.
   driver.check(driver.memAlloc(&pointer, std::max<uint64_t>(bytes, 1)),
                "allocate ", bytes, " bytes for ", what, " on ", name);
-  return own(pointer, driver.memFree);
+  return pointer;
+}
+
+DevicePointer Context::allocate(uint64_t bytes, std::string_view what) {
+  return own(allocateLoose(bytes, what), driver.memFree);
+}
+
+void Context::free(DevicePointer pointer) noexcept {
+  if (driver.ctxPushCurrent(context) != Result::Success)
+    return;
+  // Some library's stream may still be reading it.
+  driver.ctxSynchronize();
+  driver.memFree(pointer);
+  ContextHandle popped = nullptr;
+  driver.ctxPopCurrent(&popped);
+}
+
+void Context::switchTo(std::optional<StreamHandle> other) {
+  makeWait(other.value_or(ownStream));
+  stream = other.value_or(ownStream);
+}
+
+void Context::mark() {
+  if (!marked) {
+    driver.check(driver.eventCreate(&marked, 0), "create an event");
+    own(marked, driver.eventDestroy);
+  }
+  driver.check(driver.eventRecord(marked, stream), "record an event");
+}
+
+void Context::makeWait(StreamHandle other) {
+  if (marked)
+    driver.check(driver.streamWaitEvent(other, marked, 0),
+                 "have a stream wait for the last inference");
+}
+
+void Context::copy(DevicePointer to, DevicePointer from, uint64_t bytes,
+                   std::string_view what) {
+  driver.check(driver.memcpyDtoDAsync(to, from, bytes, stream), "copy ", what);
 }
 
 void Context::upload(DevicePointer to, std::span<const uint8_t> bytes,

@@ -17,7 +17,7 @@ struct BoundLaunch {
 };
 
 /// Holds the primary context of the first device, which it shares with any
-/// other CUDA library in the process, and one stream on which all work runs.
+/// other CUDA library in the process, and a stream of its own.
 /// What it creates lives as long as it does.
 class Context {
 public:
@@ -43,6 +43,19 @@ public:
   uint32_t arch() const { return capability; }
 
   DevicePointer allocate(uint64_t bytes, std::string_view what);
+  /// The same for memory that the caller frees, before the context ends.
+  DevicePointer allocateLoose(uint64_t bytes, std::string_view what);
+  void free(DevicePointer pointer) noexcept;
+
+  /// Has the copies and replays that follow go to `other`, in the order of all
+  /// work so far. Without one, they go to the context's own stream.
+  void switchTo(std::optional<StreamHandle> other = std::nullopt);
+  /// Marks the end of that work, for `switchTo` and `makeWait`.
+  void mark();
+  void makeWait(StreamHandle other);
+
+  void copy(DevicePointer to, DevicePointer from, uint64_t bytes,
+            std::string_view what);
   /// `bytes` must stay valid until `synchronize` returns.
   void upload(DevicePointer to, std::span<const uint8_t> bytes,
               std::string_view what);
@@ -83,7 +96,8 @@ private:
   std::string name;
   uint32_t capability = 0;
   ContextHandle context = nullptr;
-  StreamHandle stream = nullptr;
+  StreamHandle ownStream = nullptr, stream = nullptr;
+  EventHandle marked = nullptr;
   std::vector<EventHandle> events;
   std::vector<std::function<void()>> destructors;
 };

@@ -72,6 +72,9 @@ constexpr unsigned streamNonBlocking = 1;
     size_t, StreamHandle)                                                      \
   X(memcpyDtoHAsync, cuMemcpyDtoHAsync_v2, void *, DevicePointer, size_t,      \
     StreamHandle)                                                              \
+  X(memcpyDtoDAsync, cuMemcpyDtoDAsync_v2, DevicePointer, DevicePointer,       \
+    size_t, StreamHandle)                                                      \
+  X(streamWaitEvent, cuStreamWaitEvent, StreamHandle, EventHandle, unsigned)   \
   X(moduleLoadDataEx, cuModuleLoadDataEx, ModuleHandle *, const void *,        \
     unsigned, JitOption *, void **)                                            \
   X(moduleUnload, cuModuleUnload, ModuleHandle)                                \

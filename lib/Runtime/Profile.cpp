@@ -63,6 +63,7 @@ std::string Profile::toJson() const {
           << ", \"mma\": " << counts->mma
           << ", \"global_bytes\": " << counts->globalBytes
           << ", \"global_sectors\": " << counts->globalSectors
+          << ", \"used_bytes\": " << counts->usedBytes
           << ", \"bank_conflicts\": " << counts->bankConflicts
           << ", \"main_loop_bank_conflicts\": "
           << counts->mainLoopBankConflicts;

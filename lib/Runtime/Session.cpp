@@ -5,6 +5,8 @@
 #include "Context.h"
 
 #include <algorithm>
+#include <bit>
+#include <random>
 #include <unordered_map>
 
 namespace qfuse::runtime {
@@ -26,40 +28,45 @@ static std::string namesOf(const std::vector<Tensor> &tensors) {
   return text.empty() ? "none" : text;
 }
 
-static void checkInput(const Tensor &expected, const Input &given) {
+static void check(const Tensor &expected, const Input &given,
+                  std::string_view role) {
   if (given.dtype != expected.dtype)
-    fail("input '", expected.name, "' must be ", dtypeName(expected.dtype),
+    fail(role, " '", expected.name, "' must be ", dtypeName(expected.dtype),
          ", not ", dtypeName(given.dtype));
   if (given.shape != expected.shape)
-    fail("input '", expected.name, "' must have shape ",
+    fail(role, " '", expected.name, "' must have shape ",
          listText(expected.shape), ", not ", listText(given.shape));
-  if (given.data.size() != expected.bytes())
-    fail("input '", expected.name, "' has ", given.data.size(),
+  if (!given.deviceAddress && role == "output")
+    fail("output '", expected.name, "' must be on the device");
+  if (!given.deviceAddress && given.data.size() != expected.bytes())
+    fail(role, " '", expected.name, "' has ", given.data.size(),
          " bytes, but its shape needs ", expected.bytes());
 }
 
 /// Returns the caller's arrays in the engine's order.
-static std::vector<const Input *>
-matchInputs(const std::vector<Tensor> &expected, std::span<const Input> given) {
+static std::vector<const Input *> match(const std::vector<Tensor> &expected,
+                                        std::span<const Input> given,
+                                        std::string_view role) {
   std::vector<const Input *> matched(expected.size());
-  for (const Input &input : given) {
-    auto tensor = std::ranges::find(expected, input.name, &Tensor::name);
-    if (input.name.empty() && expected.size() == 1)
+  for (const Input &array : given) {
+    auto tensor = std::ranges::find(expected, array.name, &Tensor::name);
+    if (array.name.empty() && expected.size() == 1)
       tensor = expected.begin();
-    else if (input.name.empty())
-      fail("each input needs its name; the engine's are ", namesOf(expected));
+    else if (array.name.empty())
+      fail("each ", role, " needs its name; the engine's are ",
+           namesOf(expected));
     else if (tensor == expected.end())
-      fail("the engine has no input '", input.name, "'; it has ",
+      fail("the engine has no ", role, " '", array.name, "'; it has ",
            namesOf(expected));
     const Input *&slot = matched[tensor - expected.begin()];
     if (slot)
-      fail("input '", tensor->name, "' is given twice");
-    checkInput(*tensor, input);
-    slot = &input;
+      fail(role, " '", tensor->name, "' is given twice");
+    check(*tensor, array, role);
+    slot = &array;
   }
   for (size_t i = 0; i < expected.size(); ++i)
     if (!matched[i])
-      fail("input '", expected[i].name, "' is missing");
+      fail(role, " '", expected[i].name, "' is missing");
   return matched;
 }
 
@@ -67,7 +74,7 @@ class Session::Impl {
 public:
   Impl(const Engine &engine, const SessionOptions &options)
       : context(cuda::Driver::open(options)), inputs(engine.inputs),
-        outputs(engine.outputs) {
+        outputs(engine.outputs), arenaBytes(engine.arenaBytes) {
     engine.verify();
     if (engine.arch > context.arch())
       fail("the engine is compiled for sm_", engine.arch, ", but ",
@@ -84,6 +91,7 @@ public:
 
   std::vector<Output> run(std::span<const Input> given, Profile *profile) {
     cuda::Context::Scope scope(context);
+    context.switchTo();
     upload(given);
     if (profile) {
       *profile = {context.deviceName(), context.simulated()};
@@ -106,8 +114,41 @@ public:
 
   double time(std::span<const Input> given, unsigned repeats) {
     cuda::Context::Scope scope(context);
+    context.switchTo();
     upload(given);
     return context.time(graph, repeats);
+  }
+
+  void enqueue(std::span<const Input> given, std::span<const Input> wanted,
+               cuda::StreamHandle stream) {
+    std::vector<const Input *> places = match(outputs, wanted, "output");
+    cuda::Context::Scope scope(context);
+    context.switchTo(stream);
+    upload(given);
+    context.replay(graph);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      context.copy(places[i]->deviceAddress, arena + outputs[i].offset,
+                   outputs[i].bytes(), "output '" + outputs[i].name + "'");
+    context.mark();
+  }
+
+  /// Each launch is repeated in a graph of its own, which leaves out the cost
+  /// of events, and has its code and as much of its data as fits in cache.
+  std::vector<double> timeLaunches() {
+    constexpr unsigned copies = 20, replays = 11;
+    cuda::Context::Scope scope(context);
+    context.switchTo();
+    std::vector<uint8_t> noise(arenaBytes);
+    std::ranges::generate(noise, std::minstd_rand(arenaBytes));
+    context.upload(arena, noise, "the arena");
+    context.synchronize();
+    std::vector<double> times;
+    times.reserve(launches.size());
+    for (const cuda::BoundLaunch &launch : launches)
+      times.push_back(
+          context.time(context.capture(std::vector(copies, launch)), replays) /
+          copies);
+    return times;
   }
 
   cuda::Context context;
@@ -115,10 +156,14 @@ public:
 
 private:
   void upload(std::span<const Input> given) {
-    std::vector<const Input *> matched = matchInputs(inputs, given);
-    for (size_t i = 0; i < inputs.size(); ++i)
-      context.upload(arena + inputs[i].offset, matched[i]->data,
-                     "input '" + inputs[i].name + "'");
+    std::vector<const Input *> matched = match(inputs, given, "input");
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      std::string what = "input '" + inputs[i].name + "'";
+      if (uint64_t from = matched[i]->deviceAddress)
+        context.copy(arena + inputs[i].offset, from, inputs[i].bytes(), what);
+      else
+        context.upload(arena + inputs[i].offset, matched[i]->data, what);
+    }
   }
 
   void bindLaunches(const Engine &engine) {
@@ -146,16 +191,21 @@ private:
     }
   }
 
+  uint64_t arenaBytes;
   cuda::DevicePointer arena = 0, weights = 0;
   std::vector<cuda::BoundLaunch> launches;
   cuda::GraphExecHandle graph = nullptr;
 };
 
 Session::Session(const Engine &engine, const SessionOptions &options)
-    : impl(std::make_unique<Impl>(engine, options)) {}
+    : impl(std::make_shared<Impl>(engine, options)) {}
 Session::Session(Session &&) noexcept = default;
 Session &Session::operator=(Session &&) noexcept = default;
 Session::~Session() = default;
+
+std::string Session::findDevice(const SessionOptions &options) {
+  return cuda::Context(cuda::Driver::open(options)).deviceName();
+}
 
 bool Session::simulated() const { return impl->context.simulated(); }
 
@@ -175,6 +225,34 @@ std::vector<Output> Session::run(std::span<const Input> inputs,
                                  Profile *profile) {
   return impl->run(inputs, profile);
 }
+
+void Session::enqueue(std::span<const Input> inputs,
+                      std::span<const Input> outputs, uintptr_t stream) {
+  impl->enqueue(inputs, outputs, std::bit_cast<cuda::StreamHandle>(stream));
+}
+
+void Session::makeWait(uintptr_t stream) {
+  cuda::Context::Scope scope(impl->context);
+  impl->context.makeWait(std::bit_cast<cuda::StreamHandle>(stream));
+}
+
+std::shared_ptr<const uint64_t> Session::allocate(uint64_t bytes) {
+  cuda::Context::Scope scope(impl->context);
+  return {new uint64_t(impl->context.allocateLoose(bytes, "an output")),
+          [owner = impl](const uint64_t *address) {
+            owner->context.free(*address);
+            delete address;
+          }};
+}
+
+void Session::read(uint64_t address, std::span<uint8_t> bytes) {
+  cuda::Context::Scope scope(impl->context);
+  impl->context.switchTo();
+  impl->context.download(bytes, address, "an output");
+  impl->context.synchronize();
+}
+
+std::vector<double> Session::timeLaunches() { return impl->timeLaunches(); }
 
 double Session::time(std::span<const Input> inputs, unsigned repeats) {
   return impl->time(inputs, repeats);

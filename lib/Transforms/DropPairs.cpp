@@ -61,15 +61,33 @@ static void drop(Editor editor, InnerPair pair) {
   pair.reader->replaceAllUsesWith(silu);
 }
 
+/// A runtime that merged them itself would change the scale that the next
+/// layer's bias is stored for.
+static void mergeDoublePairs(Editor editor) {
+  for (auto second : editor.block.getOps<QuantizeOp>())
+    if (std::optional<DoublePair> pair = findDoublePair(second);
+        pair && pair->first.getType() != second.getType() &&
+        pair->first.getInput().getType() == second.getInput().getType() &&
+        editor.ledger.propose(
+            EditKind::Requantizing,
+            {"merge-pairs", second.getInput(), {pair->first, second}},
+            "two pairs in a row are one, over the range of both"))
+      pair->merge();
+}
+
 namespace {
 struct DropPairs final
     : EditingPass<qfuse::impl::DropPairsPassBase<DropPairs>> {
   using Base::Base;
 
   bool concerns(const Target &target) const override {
-    return target.allows("drop-pair");
+    return target.allows("drop-pair") || target.allows("merge-pairs");
   }
   LogicalResult edit(Editor editor) override {
+    if (editor.target.allows("merge-pairs"))
+      mergeDoublePairs(editor);
+    if (!editor.target.allows("drop-pair"))
+      return success();
     if (!editor.target.allows("absorb-clamp")) {
       Plan plan(editor.block, editor.target);
       for (const Plan::Group &group : plan.getGroups())

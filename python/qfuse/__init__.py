@@ -1,8 +1,9 @@
 """Quantize and repair ONNX models, and compile them to int8 tensor-core kernels."""
 
-from qfuse._api import Result, calibrate, compile, diff, explain, optimize, quantize, run
+from qfuse._api import calibrate, compile, diff, explain, optimize, quantize
 from qfuse._core import Error
 from qfuse._core import version as __version__
+from qfuse._engine import DeviceArray, Engine, Result, run
 from qfuse._explanation import Difference, Explanation, Finding, Step
 from qfuse._histogram import Histogram, search_range
 from qfuse._images import Images
@@ -10,7 +11,9 @@ from qfuse._report import Counts, Entry, Launch, Layer, Output, Report
 
 __all__ = [
     "Counts",
+    "DeviceArray",
     "Difference",
+    "Engine",
     "Entry",
     "Error",
     "Explanation",

@@ -8,15 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
-
-import numpy as np
-from numpy.typing import NDArray
 
 from qfuse import _core, _picture
 from qfuse._data import Data
 from qfuse._explanation import Difference, Explanation, parse_difference, parse_explanation
-from qfuse._files import StrPath, write_arrays, write_text
+from qfuse._files import StrPath, write_text
 from qfuse._host import Host
 from qfuse._report import Report, parse_report
 
@@ -177,6 +173,8 @@ def compile(
     *,
     arch: str = "sm_80",
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    float16: bool = False,
+    tune: bool | StrPath = False,
     exact: bool = False,
     keep: Names = (),
     data: Data | None = None,
@@ -187,50 +185,19 @@ def compile(
 ) -> Report:
     """Repair the ONNX file `model` and write an engine for `arch` to `output`.
 
-    `input_shapes` fixes dynamic dimensions. The other options are those of `optimize`.
+    `input_shapes` fixes dynamic dimensions. `float16` lets layers that are left in float run on
+    half-precision tensor cores. `tune` times the tiles on the GPU, and keeps the winners in the
+    given file or else in the user's cache. The other options are those of `optimize`.
     """
+    if tune is True:
+        tune = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qfuse/tuning.json")
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
     pipeline = Pipeline("cuda", exact, _names(keep), _paths(ranges), calibrator)
     with Host(data, progress) as host:
-        text = _core.compile(model, output, pipeline, host, arch, _find_ptxas(), shapes)
+        text = _core.compile(
+            model, output, pipeline, host, arch, _find_ptxas(), shapes, float16, tune or ""
+        )
     return _finish(text, report)
-
-
-@dataclass(frozen=True)
-class Result:
-    """One inference."""
-
-    outputs: dict[str, NDArray[Any]]
-    device: str
-    """The name of the GPU, or "ptxsim"."""
-    simulated: bool
-
-
-def run(
-    engine: StrPath,
-    inputs: NDArray[Any] | Mapping[str, NDArray[Any]],
-    output: StrPath | None = None,
-    *,
-    device: Literal["auto", "gpu", "sim"] = "auto",
-    profile: StrPath | None = None,
-) -> Result:
-    """Run `engine` on one array, or on arrays by input name.
-
-    The outputs are also written to `output` as .npz, and the cost of each launch to
-    `profile` as JSON. "auto" takes a GPU if there is one, and the simulator otherwise.
-    """
-    arrays = []
-    for name, given in (inputs if isinstance(inputs, Mapping) else {"": inputs}).items():
-        array = np.asarray(given)
-        native = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-        arrays.append((name, array.dtype.name, array.shape, native.reshape(-1).view(np.uint8)))
-    results, device_name, simulated, costs = _core.run(engine, arrays, device, profile is not None)
-    outputs = {name: np.frombuffer(data, t).reshape(shape) for name, t, shape, data in results}
-    if output is not None:
-        write_arrays(output, outputs)
-    if profile is not None:
-        write_text(profile, costs)
-    return Result(outputs, device_name, simulated)
 
 
 def _names(names: Names) -> list[str]:

@@ -109,7 +109,7 @@ def _diff(args: argparse.Namespace) -> None:
 
 
 def _compile(args: argparse.Namespace) -> None:
-    options = _options(args, "arch", "exact")
+    options = _options(args, "arch", "exact", "float16") | {"tune": args.tuning_cache or args.tune}
     report = qfuse.compile(args.model, args.output, input_shapes=dict(args.input_shape), **options)
     print(f"{report}\n\nWrote {args.output}: {len(report.launches)} launches for {args.arch}.")
 
@@ -235,7 +235,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object")
 
     compile = command(_compile, "repair and compile a Q/DQ model", "M.qfx", "qat.onnx -o net.qfx")
-    compile.add_argument("--arch", default="sm_80", help="sm_80 (the default) or later")
+    compile.add_argument("--arch", default="sm_80", help="sm_75 or later; by default sm_80")
+    compile.add_argument(
+        "--float16", action="store_true", help="run float layers on half-precision tensor cores"
+    )
+    compile.add_argument("--tune", action="store_true", help="time the tiles on the GPU")
+    compile.add_argument("--tuning-cache", metavar="FILE", help="tune, and keep the winners here")
     compile.add_argument(
         "--input-shape",
         type=_input_shape,

@@ -4,6 +4,7 @@ Those packages are imported when first needed, since repairing a model takes nei
 """
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -98,11 +99,18 @@ class Host(ExitStack):
 
     def run_all(self, model: Path, kept: int, visit: Visitor) -> None:
         session, samples, batches = self._open(model, kept)
-        with self._bar("Calibrating", " samples") as bar:
+        with self._bar("Calibrating", " samples") as bar, ThreadPoolExecutor(1) as counter:
+            # One batch is counted while the next is read and run.
+            counting: Future[None] | None = None
             for batch in batches:
-                visit(session.run(batch), batch.size)
+                activations = session.run(batch)
+                if counting:
+                    counting.result()
+                counting = counter.submit(visit, activations, batch.size)
                 bar.total = samples.total
                 bar.update(batch.size)
+            if counting:
+                counting.result()
 
     def run_first(self, reference: Path, other: Path, count: int, visit: Visitor) -> None:
         if self.reference is None:

@@ -85,6 +85,9 @@ class Report:
     supergroups: list[Entry]
     refusals: list[Entry]
     launches: list[Launch]
+    arena_bytes: int
+    live_bytes: int
+    """The most of the arena that is in use at one launch."""
     samples: int
     judged_samples: int
     missing_ranges: int
@@ -112,6 +115,8 @@ def parse_report(text: str) -> Report:
         entries(fields["supergroups"]),
         entries(fields["refusals"]),
         [Launch(**launch) for launch in fields["launches"]],
+        fields["arena_bytes"],
+        fields["live_bytes"],
         fields["samples"],
         fields["judged_samples"],
         fields["missing_ranges"],

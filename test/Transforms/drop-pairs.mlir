@@ -97,3 +97,18 @@ func.func @last_quantizer(%x: !f) -> !f {
   %3 = qfuse.clamp %2 min 0.0 : !f
   return %3 : !f
 }
+
+// CHECK-LABEL: func @two_in_a_row(
+// ORT-NEXT:      qfuse.quantize %arg0 {{.*}}<i8:f32, 2.500000e-01>
+// ORT-NEXT:      qfuse.dequantize
+// ORT-NEXT:      return
+// TRT-COUNT-2:   qfuse.quantize
+// EXACT-COUNT-2: qfuse.quantize
+!fine = tensor<2x2x!quant.uniform<i8:f32, 0.25>>
+func.func @two_in_a_row(%x: !f) -> !f {
+  %0 = qfuse.quantize %x : !f to !q
+  %1 = qfuse.dequantize %0 : !q to !f
+  %2 = qfuse.quantize %1 : !f to !fine
+  %3 = qfuse.dequantize %2 : !fine to !f
+  return %3 : !f
+}

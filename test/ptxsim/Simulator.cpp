@@ -56,7 +56,7 @@ Snippet::Result Snippet::run() const {
   Result result = runInFrame(*this, lines);
   Counters frame = runInFrame(*this, "").counters;
   for (auto field : {&Counters::instructions, &Counters::globalBytes,
-                     &Counters::globalSectors})
+                     &Counters::globalSectors, &Counters::usedBytes})
     result.counters.*field -= frame.*field;
   return result;
 }

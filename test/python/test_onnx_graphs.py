@@ -380,7 +380,7 @@ def test_readers_that_disagree_about_a_type(tmp_path):
 
 def test_indices_of_which_only_the_type_is_read(tmp_path):
     model = parse(
-        """(float[1, 1, 4] x) => (float[1, 1, 3] y, int64 z) {
+        """(float[1, 1, 4] x) => (float[1, 1, 3] y, int64 z) <int64[1, 1, 3] indices> {
             y, indices = MaxPool<kernel_shape = [2]>(x)
             z = CastLike(two, indices)
         }""",

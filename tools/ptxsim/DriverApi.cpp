@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <map>
 #include <mutex>
+#include <set>
 
 using namespace qfuse::ptxsim;
 using namespace qfuse::runtime::cuda;
@@ -44,6 +45,7 @@ constexpr int archMajor = 12, archMinor = 1;
 
 std::mutex mutex;
 CUctx_st primaryContext;
+std::set<StreamHandle> streams;
 thread_local int contextDepth = 0;
 thread_local std::string lastError;
 thread_local Counters lastCounters;
@@ -107,7 +109,12 @@ std::vector<uint8_t> parameterBuffer(void **extra) {
 }
 
 void refuseCapture(StreamHandle stream) {
-  if (stream && stream->graph)
+  // 0, 1 and 2 are the default streams.
+  if (std::bit_cast<uintptr_t>(stream) <= 2)
+    return;
+  if (!streams.contains(stream))
+    fail("that stream is not one of the simulator's");
+  if (stream->graph)
     fail("only kernel launches can be captured");
 }
 
@@ -212,6 +219,16 @@ Result cuMemcpyDtoHAsync_v2(void *to, DevicePointer from, size_t bytes,
   });
 }
 
+Result cuMemcpyDtoDAsync_v2(DevicePointer to, DevicePointer from, size_t bytes,
+                            StreamHandle stream) {
+  return inContext(Result::InvalidValue, [&] {
+    refuseCapture(stream);
+    std::vector<uint8_t> passing(bytes);
+    primaryContext.memory.copyToHost(passing, from);
+    primaryContext.memory.copyFromHost(to, passing);
+  });
+}
+
 Result cuModuleLoadDataEx(ModuleHandle *handle, const void *image, unsigned,
                           JitOption *, void **) {
   std::string_view text = static_cast<const char *>(image);
@@ -281,8 +298,21 @@ Result cuLaunchKernel(FunctionHandle function, unsigned gridX, unsigned gridY,
   });
 }
 
-Result cuStreamCreate(StreamHandle *stream, unsigned) { return create(stream); }
-Result cuStreamDestroy_v2(StreamHandle stream) { return destroy(stream); }
+Result cuStreamCreate(StreamHandle *stream, unsigned) {
+  return inContext(Result::InvalidValue,
+                   [&] { streams.insert(*stream = new CUstream_st); });
+}
+
+Result cuStreamDestroy_v2(StreamHandle stream) {
+  return inContext(Result::InvalidValue, [&] {
+    if (streams.erase(stream))
+      delete stream;
+  });
+}
+
+Result cuStreamWaitEvent(StreamHandle stream, EventHandle, unsigned) {
+  return cuStreamSynchronize(stream);
+}
 
 Result cuCtxSynchronize() {
   return inContext(Result::IllegalState, [] {});

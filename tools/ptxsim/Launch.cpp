@@ -41,6 +41,7 @@ static void accumulate(Counters &total, const Counters &part) {
   total.mma += part.mma;
   total.globalBytes += part.globalBytes;
   total.globalSectors += part.globalSectors;
+  total.usedBytes += part.usedBytes;
   total.bankConflicts += part.bankConflicts;
   total.mainLoopBankConflicts += part.mainLoopBankConflicts;
 }

@@ -20,6 +20,18 @@ struct InnerPair {
 /// disguise. Of two layers that meet at a sum, only the later has one.
 llvm::SmallVector<InnerPair> findInnerPairs(const Plan &plan);
 
+/// Two pairs in a row, with nothing else reading the first.
+struct DoublePair {
+  QuantizeOp first, second;
+  /// Spans what both grids do.
+  Grid common;
+
+  /// Leaves the first pair unread, and the second on the common grid.
+  void merge();
+};
+
+std::optional<DoublePair> findDoublePair(QuantizeOp second);
+
 } // namespace qfuse
 
 #endif // QFUSE_ANALYSIS_INNERPAIRS_H

@@ -90,6 +90,27 @@ def QFuse_WindowAttr : AttrDef<QFuse_Dialect, "Window"> {
   }];
 }
 
+def QFuse_NormKind : QFuse_Enum<"NormKind", "how a row is normalized", [
+  I32EnumAttrCase<"Softmax", 0, "softmax">,
+  I32EnumAttrCase<"Layer", 1, "layer">,
+]>;
+
+def QFuse_NormAttr : AttrDef<QFuse_Dialect, "Norm"> {
+  let mnemonic = "norm";
+  let summary = "A normalization over adjacent axes";
+  let description = [{
+    Over the axes `first` to `last`, `softmax` computes `exp(x) / sum(exp(x))`
+    and `layer` computes `(x - mean(x)) / sqrt(variance(x) + epsilon)`.
+
+    ```mlir
+    #qfuse.norm<softmax from 1 to 1>
+    ```
+  }];
+  let parameters = (ins "::qfuse::NormKind":$kind, "unsigned":$first, "unsigned":$last,
+                        OptionalParameter<"::mlir::FloatAttr">:$epsilon);
+  let assemblyFormat = "`<` $kind `from` $first `to` $last (`epsilon` $epsilon^)? `>`";
+}
+
 def QFuse_EditAttr : AttrDef<QFuse_Dialect, "Edit"> {
   let mnemonic = "edit";
   let summary = "One entry of the ledger";

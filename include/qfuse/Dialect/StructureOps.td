@@ -49,7 +49,8 @@ def QFuse_OpaqueOp : QFuse_Op<"opaque"> {
 
     With `reads`, the node has one input, of which it looks only at the `shape`,
     or at the `order` of the elements as ArgMax does. Codes serve it as well as
-    floats do.
+    floats do. With `computes`, it normalizes its first input, multiplies by the
+    second and adds the third, where it has those. Back ends need no more.
 
     ```mlir
     %y = qfuse.opaque "Softmax"(%x) : (tensor<8xf32>) -> tensor<8xf32>
@@ -57,15 +58,16 @@ def QFuse_OpaqueOp : QFuse_Op<"opaque"> {
   }];
   let arguments = (ins StrAttr:$op_type, Variadic<AnyType>:$inputs,
                        OptionalAttr<AnyAttr>:$node,
-                       OptionalAttr<QFuse_Reads>:$reads);
+                       OptionalAttr<QFuse_Reads>:$reads,
+                       OptionalAttr<QFuse_NormAttr>:$computes);
   let results = (outs Variadic<AnyType>:$outputs);
   let builders = [
     OpBuilder<(ins "::mlir::TypeRange":$types, "::llvm::StringRef":$opType,
                    "::mlir::ValueRange":$inputs, "::mlir::Attribute":$node),
-              "build($_builder, $_state, types, opType, inputs, node, nullptr);">,
+              "build($_builder, $_state, types, opType, inputs, node, nullptr, nullptr);">,
   ];
   let assemblyFormat = [{
-    $op_type `(` $inputs `)` (`reads` $reads^)?
+    $op_type `(` $inputs `)` (`reads` $reads^)? (`computes` $computes^)?
     attr-dict `:` functional-type($inputs, $outputs)
   }];
 }
@@ -82,7 +84,9 @@ def QFuse_PickOp : QFuse_Op<"pick", [Pure,
 
     `axes` gives, per axis of the data, the result axis that runs along it,
     or -1. `indices` may give, per axis of the data, the indices that are picked
-    along it; without them the axis is unchanged. `all` says that no element is left out.
+    along it; without them a kept axis is unchanged. Where that accounts for every
+    axis, it tells each element of the result, and a back end can compile the op.
+    `all` says that no element is left out.
 
     - (C1) `data` lists at least one input, in increasing order.
 

@@ -7,7 +7,7 @@
 #include "qfuse/Driver/Host.h"
 #include "qfuse/Driver/Report.h"
 #include "qfuse/Explain/Explanation.h"
-#include "qfuse/Target/CUDA/Compile.h"
+#include "qfuse/Target/CUDA/Tune.h"
 #include "qfuse/Target/ONNX/Import.h"
 #include "qfuse/Transforms/Passes.h"
 
@@ -34,6 +34,8 @@ struct CompileOptions {
   ImportOptions import = {.freezeDefaults = true};
   PipelineOptions pipeline = {.target = "cuda"};
   CudaOptions cuda;
+  /// If given, tiles are chosen by measurement.
+  std::optional<Tuning> tuning;
   /// As for `optimizeModel`, except that no error is measured.
   Host *host = nullptr;
 };

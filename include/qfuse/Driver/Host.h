@@ -18,6 +18,7 @@ public:
     llvm::SmallVector<int64_t> shape;
   };
   /// Takes the outputs of all models for one batch, and its number of samples.
+  /// Calls may come from any thread, one at a time.
   using Visitor = llvm::function_ref<void(llvm::ArrayRef<Array>, size_t)>;
 
   virtual ~Host() = default;

@@ -49,6 +49,8 @@ struct Report {
   std::vector<Entry> edits, supergroups, refusals;
   /// The engine's launches, if one was compiled.
   std::vector<Launch> launches;
+  /// Its arena, and the most of that which is in use at one launch.
+  uint64_t arenaBytes = 0, liveBytes = 0;
 
   /// How many samples were calibrated on, and how many errors were measured on.
   uint64_t samples = 0, judgedSamples = 0;

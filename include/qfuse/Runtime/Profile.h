@@ -25,6 +25,8 @@ struct Counters {
   uint64_t bankConflicts = 0;
   /// Those of them inside a loop that holds an `mma`.
   uint64_t mainLoopBankConflicts = 0;
+  /// The distinct bytes of those sectors that the same accesses wanted.
+  uint64_t usedBytes = 0;
 };
 
 struct LaunchProfile {

@@ -34,6 +34,8 @@ struct Input {
   DType dtype = DType::F32;
   std::vector<int64_t> shape;
   std::span<const uint8_t> data;
+  /// If not 0, the array is at this address of the device instead.
+  uint64_t deviceAddress = 0;
 };
 
 struct Output {
@@ -53,6 +55,9 @@ public:
   Session &operator=(Session &&) noexcept;
   ~Session();
 
+  /// The `deviceName` that a session with these options would have.
+  static std::string findDevice(const SessionOptions &options);
+
   bool simulated() const;
   /// The card's name as the driver gives it, or "ptxsim".
   const std::string &deviceName() const;
@@ -68,14 +73,30 @@ public:
   std::vector<Output> run(std::span<const Input> inputs,
                           Profile *profile = nullptr);
 
+  /// Queues one inference on `stream`, a `CUstream`, and returns at once. The
+  /// outputs go to the device addresses in `outputs`. Inferences run in the
+  /// order of their calls, whatever their streams.
+  void enqueue(std::span<const Input> inputs, std::span<const Input> outputs,
+               uintptr_t stream);
+  /// Has later work on `stream` wait for the inferences queued so far.
+  void makeWait(uintptr_t stream);
+  /// The address of device memory, which lives as long as the pointer does.
+  std::shared_ptr<const uint64_t> allocate(uint64_t bytes);
+  /// Copies device memory to the host, once those inferences are done.
+  void read(uint64_t address, std::span<uint8_t> bytes);
+
+  /// The median time of each launch in microseconds, when it is repeated on
+  /// random data. Throws on the simulator.
+  std::vector<double> timeLaunches();
   /// The median time of an inference on the GPU, in microseconds and without
-  /// copies, over `repeats` replays of the graph (1 to 100,000). Throws on the
+  /// copies, over `repeats` replays of the graph (1 to 100,000). All but the
+  /// first start from what the last left in the arena. Throws on the
   /// simulator.
   double time(std::span<const Input> inputs, unsigned repeats);
 
 private:
   class Impl;
-  std::unique_ptr<Impl> impl;
+  std::shared_ptr<Impl> impl;
 };
 
 } // namespace qfuse::runtime

@@ -57,10 +57,12 @@ def DropPairsPass : QFuse_Pass<"drop-pairs"> {
     and its batch norm, activation or residual sum, or inside a SiLU. If the target
     lists `drop-pair`, each such pair goes, provided that another quantizer follows.
     Unless it lists `absorb-clamp`, a clamp on fresh codes moves before its quantizer.
+    With `merge-pairs`, two pairs in a row become one over their common range.
 
     | Rule | Kind |
     |---|---|
     | `drop-pair` | requantizing; exact for a clamp on codes |
+    | `merge-pairs` | requantizing |
   }];
 }
 

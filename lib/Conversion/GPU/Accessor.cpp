@@ -34,6 +34,12 @@ Values Accessor::loadPiece(Value address, int64_t count) const {
   if (view.getElementBytes() == 4)
     return emitter.load(address, kernel::getScalarType(view.element), count);
 
+  if (view.element.isF16())
+    return llvm::map_to_vector(
+        emitter.load(address, view.element, count), [&](Value half) -> Value {
+          return arith::ExtFOp::create(emitter, emitter.getF32Type(), half);
+        });
+
   int64_t wordBytes = std::min<int64_t>(count, 4);
   bool isSigned = kernel::getStorage(view.element).isSigned;
   Values bytes;
@@ -65,26 +71,42 @@ Values Accessor::load(Int rowOffset, Int column, int64_t width) const {
   return run;
 }
 
-void Accessor::storePiece(Value address, ArrayRef<Value> piece,
-                          Value condition) const {
-  if (view.getElementBytes() == 4)
-    return emitter.store(address, piece, condition);
-
+Value cuda::packBytes(Emitter &emitter, ArrayRef<Value> codes, Type element) {
   // Shifts a word left by 16 bits and puts two saturated bytes below it.
-  StringRef pack = kernel::getStorage(view.element).isSigned
+  StringRef pack = kernel::getStorage(element).isSigned
                        ? "cvt.pack.sat.s8.s32.b32"
                        : "cvt.pack.sat.u8.s32.b32";
-  int64_t wordBytes = std::min<int64_t>(piece.size(), 4);
-  Values words;
-  for (; !piece.empty(); piece = piece.drop_front(wordBytes)) {
-    Value word = emitter.getInt(0);
-    for (int64_t high = wordBytes - 1; high >= 0; high -= 2)
-      word = emitter.instruction(
-          pack, emitter.getI32Type(),
-          {piece[high], piece[std::max<int64_t>(high - 1, 0)], word});
-    words.push_back(word);
+  Value word = emitter.getInt(0);
+  for (int64_t low = (codes.size() - 1) / 2 * 2; low >= 0; low -= 2)
+    word = emitter.instruction(
+        pack, emitter.getI32Type(),
+        {codes[std::min<size_t>(low + 1, codes.size() - 1)], codes[low], word});
+  return word;
+}
+
+static Value packHalves(Emitter &emitter, ArrayRef<Value> floats) {
+  Int word;
+  for (auto [index, value] : llvm::enumerate(floats)) {
+    Value half = arith::TruncFOp::create(emitter, emitter.getF16Type(), value);
+    half = arith::BitcastOp::create(emitter, emitter.getI16Type(), half);
+    half = arith::ExtUIOp::create(emitter, emitter.getI32Type(), half);
+    word = word | Int(emitter, half) << 16 * index;
   }
-  emitter.store(address, words, condition, wordBytes);
+  return word.materialize(emitter);
+}
+
+void Accessor::storePiece(Value address, ArrayRef<Value> piece,
+                          Value condition) const {
+  int64_t size = view.getElementBytes();
+  if (size == 4)
+    return emitter.store(address, piece, condition);
+  int64_t perWord = std::min<int64_t>(piece.size(), 4 / size);
+  Values words;
+  for (; !piece.empty(); piece = piece.drop_front(perWord))
+    words.push_back(size == 2 ? packHalves(emitter, piece.take_front(perWord))
+                              : packBytes(emitter, piece.take_front(perWord),
+                                          view.element));
+  emitter.store(address, words, condition, perWord * size);
 }
 
 void Accessor::store(Int rowOffset, Int column, ArrayRef<Value> run,

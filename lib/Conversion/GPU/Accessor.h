@@ -7,6 +7,10 @@
 
 namespace qfuse::cuda {
 
+/// A word of up to four codes, each saturated to the storage of `element`.
+mlir::Value packBytes(Emitter &emitter, llvm::ArrayRef<mlir::Value> codes,
+                      mlir::Type element);
+
 /// Sees a view as a matrix. *Columns* run along one axis, and *rows* over all
 /// other axes in row-major order. A *run* is `width` adjacent columns that
 /// start at a multiple of `width`, a power of two. Integers are i32 in
@@ -22,6 +26,7 @@ public:
   /// Columns beyond the view give arbitrary values.
   Values load(Int rowOffset, Int column, int64_t width) const;
   /// Skips columns beyond the view, and saturates integers to its storage.
+  /// Floats may be stored as halves.
   void store(Int rowOffset, Int column, llvm::ArrayRef<mlir::Value> run,
              mlir::Value condition) const;
 

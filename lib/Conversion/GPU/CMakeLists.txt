@@ -2,18 +2,27 @@ qfuse_add_library(QFuseToGPU
   Accessor.cpp
   Architecture.cpp
   CalibrationKernels.cpp
+  Columns.cpp
   ConvertToGPU.cpp
+  Copier.cpp
   Emitter.cpp
   Epilogue.cpp
+  Filter.cpp
+  GatherKernel.cpp
   Gemm.cpp
   GemmKernel.cpp
   Im2col.cpp
+  Launches.cpp
   Layouts.cpp
   MapKernel.cpp
-  PadKernel.cpp
+  NormKernel.cpp
+  Patch.cpp
+  Placement.cpp
   PoolKernel.cpp
   Program.cpp
   Scheduler.cpp
+  Sums.cpp
+  Tensors.cpp
   Tiles.cpp
   View.cpp
 

@@ -154,7 +154,7 @@ public:
               function_ref<void(Kernel &)> build) {
     Kernel kernel(state);
     build(kernel);
-    program->launch(kernel, blocks, {name}, module->getLoc());
+    program->launch(kernel, blocks, {name.str()}, module->getLoc());
   }
 
   OwningOpRef<ModuleOp> finish() {

@@ -19,14 +19,15 @@ namespace qfuse {
 using namespace mlir;
 using namespace qfuse;
 
-static LogicalResult convertToGPU(ModuleOp module, StringRef arch,
-                                  StringRef tileName) {
-  auto architecture = cuda::Architecture::find(arch, module.getLoc());
+static LogicalResult convertToGPU(ModuleOp module,
+                                  const ConvertToGPUPassOptions &options) {
+  auto architecture = cuda::Architecture::find(options.arch, module.getLoc());
   if (failed(architecture))
     return failure();
   cuda::TileChooser tiles{*architecture};
-  if (!tileName.empty() && failed(tiles.prefer(tileName, module.getLoc())))
-    return failure();
+  for (StringRef choice : options.tiles)
+    if (failed(tiles.prefer(choice, module.getLoc())))
+      return failure();
   auto functions = module.getOps<func::FuncOp>();
   if (!llvm::hasSingleElement(functions))
     return emitError(module.getLoc(),
@@ -39,7 +40,7 @@ static LogicalResult convertToGPU(ModuleOp module, StringRef arch,
   populatePolynomialApproximateErfPattern(patterns);
   populatePolynomialApproximateTanhPattern(patterns);
   walkAndApplyPatterns(module, std::move(patterns));
-  return cuda::schedule(*functions.begin(), tiles);
+  return cuda::schedule(*functions.begin(), tiles, options);
 }
 
 namespace {
@@ -47,7 +48,8 @@ struct ConvertToGPU final : qfuse::impl::ConvertToGPUPassBase<ConvertToGPU> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(convertToGPU(getOperation(), arch, tile)))
+    if (failed(convertToGPU(getOperation(), {arch, llvm::to_vector(tiles),
+                                             float16, pack, trace})))
       signalPassFailure();
   }
 };

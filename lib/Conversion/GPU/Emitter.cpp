@@ -6,6 +6,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "qfuse/Conversion/Kernels/Ops.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -106,7 +107,7 @@ Value Emitter::addParameter(const View &view) {
 }
 
 Value Emitter::allocateShared(int64_t bytes) {
-  sharedBytes = bytes;
+  sharedBytes = std::max(sharedBytes, bytes);
   return LLVM::AddressOfOp::create(
       *this, LLVM::LLVMPointerType::get(context, sharedSpace), sharedName);
 }
@@ -163,31 +164,62 @@ Int Emitter::select(Value condition, Int yes, Int no) {
   return {*this, select(condition, first, second)};
 }
 
-Value Emitter::inlinePtx(StringRef text, Type result, Values operands,
-                         Value condition) {
+static std::string getConstraint(Type type) {
+  return type.isF32()         ? "f"
+         : type.isInteger(1)  ? "b"
+         : type.isInteger(32) ? "r"
+                              : "l";
+}
+
+static Value createAsm(Emitter &emitter, Type result, ValueRange operands,
+                       StringRef text, ArrayRef<std::string> constraints,
+                       bool hasEffects) {
+  return LLVM::InlineAsmOp::create(
+             emitter, result, operands, text, llvm::join(constraints, ","),
+             hasEffects, /*is_align_stack=*/false, LLVM::TailCallKind::None,
+             LLVM::AsmDialectAttr(), ArrayAttr())
+      .getRes();
+}
+
+Type Emitter::getStructType(TypeRange types) {
+  return types.size() == 1 ? types.front()
+                           : LLVM::LLVMStructType::getLiteral(
+                                 context, llvm::to_vector(types));
+}
+
+Values Emitter::unpackStruct(Value aggregate) {
+  auto type = dyn_cast<LLVM::LLVMStructType>(aggregate.getType());
+  if (!type)
+    return {aggregate};
+  return llvm::map_to_vector(
+      llvm::seq<int64_t>(type.getBody().size()), [&](int64_t i) -> Value {
+        return LLVM::ExtractValueOp::create(*this, aggregate, i);
+      });
+}
+
+Values Emitter::inlinePtx(StringRef text, Values operands, Value condition,
+                          ArrayRef<Value> initial) {
   std::string guarded = text.str();
   if (condition) {
-    guarded = llvm::formatv("@${0} {1}", operands.size(), text);
+    guarded =
+        llvm::formatv("@${0} {1}", initial.size() + operands.size(), text);
     operands.push_back(condition);
   }
-  auto getLetter = [](Type type) {
-    return type.isF32()         ? "f"
-           : type.isInteger(1)  ? "b"
-           : type.isInteger(32) ? "r"
-                                : "l";
-  };
   SmallVector<std::string> constraints;
-  if (result)
-    constraints.push_back(std::string("=") + getLetter(result));
+  for (Value result : initial)
+    constraints.push_back("=" + getConstraint(result.getType()));
   for (Value operand : operands)
-    constraints.emplace_back(getLetter(operand.getType()));
-  if (!result)
-    constraints.emplace_back("~{memory}");
-  return LLVM::InlineAsmOp::create(
-             *this, result, operands, guarded, llvm::join(constraints, ","),
-             /*has_side_effects=*/!result, /*is_align_stack=*/false,
-             LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-      .getRes();
+    constraints.push_back(getConstraint(operand.getType()));
+  for (size_t i = 0; condition && i < initial.size(); ++i) {
+    operands.push_back(initial[i]);
+    constraints.push_back(std::to_string(i));
+  }
+  constraints.emplace_back("~{memory}");
+  Type type =
+      initial.empty() ? Type() : getStructType(ValueRange(initial).getTypes());
+  Value results = createAsm(*this, type, operands, guarded, constraints,
+                            /*hasEffects=*/true);
+  return results ? unpackStruct(results) : Values();
 }
 
 /// "$first, ..., $last".
@@ -199,8 +231,12 @@ static std::string listOperands(size_t first, size_t last) {
 }
 
 Value Emitter::instruction(StringRef opcode, Type result, ValueRange operands) {
-  return inlinePtx(opcode.str() + " " + listOperands(0, operands.size()) + ";",
-                   result, operands);
+  SmallVector<std::string> constraints{"=" + getConstraint(result)};
+  llvm::append_range(constraints,
+                     llvm::map_range(operands.getTypes(), getConstraint));
+  return createAsm(*this, result, operands,
+                   opcode.str() + " " + listOperands(0, operands.size()) + ";",
+                   constraints, /*hasEffects=*/false);
 }
 
 Values Emitter::loop(int64_t trips, ArrayRef<Value> carried,
@@ -260,28 +296,36 @@ void Emitter::store(Value pointer, ArrayRef<Value> words, Value condition,
             listOperands(1, words.size()) + "};";
   Values operands{pointer};
   llvm::append_range(operands, words);
-  inlinePtx(text, {}, operands, condition);
+  inlinePtx(text, operands, condition);
 }
 
-/// Only whole chunks can bypass the L1 cache.
-static NVVM::LoadCacheModifierKind getCaching(int64_t bytes) {
-  return bytes == chunkBytes ? NVVM::LoadCacheModifierKind::CG
-                             : NVVM::LoadCacheModifierKind::CA;
+Values Emitter::loadWords(Value pointer, int64_t count, Value condition,
+                          int32_t fill, bool isFresh) {
+  std::string text = isFresh ? "ld.global.cg" : "ld.global.nc";
+  text += count == 1 ? ".b32 $0"
+                     : ".v" + std::to_string(count) + ".b32 {" +
+                           listOperands(0, count - 1) + "}";
+  return inlinePtx(text + ", [$" + std::to_string(count) + "];", {pointer},
+                   condition, Values(count, getInt(fill)));
 }
 
-void Emitter::copyAsync(Value to, Value from, int64_t bytes, Value valid) {
-  Value size = valid ? select(valid, bytes, 0).materialize(*this) : Value();
-  NVVM::CpAsyncOp::create(*this, to, from, bytes, getCaching(bytes), size);
-}
-
-void Emitter::copyAsyncIf(Value condition, Value to, Value from,
-                          int64_t bytes) {
-  if (!condition)
-    return copyAsync(to, from, bytes);
-  inlinePtx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1};",
-                          stringifyEnum(getCaching(bytes)), bytes)
+void Emitter::copyAsync(Value to, Value from, int64_t bytes, Int read,
+                        Value condition) {
+  // Only whole chunks can bypass the L1 cache.
+  auto caching = bytes == chunkBytes ? NVVM::LoadCacheModifierKind::CG
+                                     : NVVM::LoadCacheModifierKind::CA;
+  Value size = read.getConstant() == bytes ? Value() : read.materialize(*this);
+  if (!condition) {
+    NVVM::CpAsyncOp::create(*this, to, from, bytes, caching, size);
+    return;
+  }
+  Values operands{to, from};
+  if (size)
+    operands.push_back(size);
+  inlinePtx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}{2};",
+                          stringifyEnum(caching), bytes, size ? ", $2" : "")
                 .str(),
-            {}, {to, from}, condition);
+            operands, condition);
 }
 
 void Emitter::commitCopies() { NVVM::CpAsyncCommitGroupOp::create(*this); }
@@ -291,6 +335,20 @@ void Emitter::awaitCopies(int64_t pending) {
 }
 
 void Emitter::barrier() { NVVM::Barrier0Op::create(*this); }
+
+void Emitter::keepLastBlock(Value counter, int64_t count) {
+  constexpr StringLiteral fence = "fence.acq_rel.gpu;";
+  inlinePtx(fence, {});
+  barrier();
+  Value last = getInt(count - 1);
+  Value earlier =
+      inlinePtx("atom.acq_rel.gpu.global.inc.u32 $0, [$1], $2;",
+                {counter, last}, isBelow(getThread(), 1), getInt(0))[0];
+  inlinePtx("{ .reg .pred last; setp.eq.u32 last, $0, $1; "
+            "bar.red.or.pred last, 0, last; @!last exit; }",
+            {earlier, last});
+  inlinePtx(fence, {});
+}
 
 //===----------------------------------------------------------------------===//
 // Warps
@@ -302,31 +360,37 @@ Value Emitter::shuffleXor(Value value, int64_t mask) {
                               NVVM::ShflKind::bfly, UnitAttr());
 }
 
-Values Emitter::unpackStruct(Value aggregate) {
-  return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) -> Value {
-    return LLVM::ExtractValueOp::create(*this, aggregate, i);
-  });
-}
-
-static Type getFourWords(Builder &builder) {
-  return LLVM::LLVMStructType::getLiteral(
-      builder.getContext(), SmallVector<Type>(4, builder.getI32Type()));
-}
-
 Values Emitter::loadMatrices(Value pointer) {
   return unpackStruct(NVVM::LdMatrixOp::create(
-      *this, getFourWords(*this), pointer, /*num=*/4, NVVM::MMALayout::row,
+      *this, getStructType(SmallVector<Type>(4, getI32Type())), pointer,
+      /*num=*/4, NVVM::MMALayout::row,
       NVVM::LdStMatrixShapeAttr::get(context, 8, 8),
       NVVM::LdStMatrixEltType::B16));
 }
 
-Values Emitter::multiplyMatrices(ArrayRef<Value> a, bool isSigned,
-                                 ArrayRef<Value> b, ArrayRef<Value> sums) {
+Values Emitter::multiplyMatrices(ArrayRef<int64_t> shape, ArrayRef<Value> a,
+                                 Type aElement, ArrayRef<Value> b,
+                                 Type bElement, ArrayRef<Value> sums) {
   using NVVM::MMALayout, NVVM::MMATypes;
+  bool isHalf = aElement.isF16();
+  auto getType = [&](Type element) {
+    return isHalf                                 ? MMATypes::f16
+           : kernel::getStorage(element).isSigned ? MMATypes::s8
+                                                  : MMATypes::u8;
+  };
+  auto getOperands = [&](ArrayRef<Value> words) {
+    return llvm::map_to_vector(words, [&](Value word) -> Value {
+      return isHalf ? LLVM::BitcastOp::create(
+                          *this, VectorType::get(2, aElement), word)
+                    : word;
+    });
+  };
+  Values left = getOperands(a), right = getOperands(b);
   return unpackStruct(NVVM::MmaOp::create(
-      *this, getFourWords(*this), a, b, sums, ArrayRef<int64_t>{16, 8, 32},
-      std::nullopt, NVVM::MMAIntOverflow::wrapped,
-      std::array{isSigned ? MMATypes::s8 : MMATypes::u8, MMATypes::s8},
+      *this, getStructType(ValueRange(sums).getTypes()), left, right, sums,
+      shape, std::nullopt,
+      isHalf ? std::nullopt : std::optional(NVVM::MMAIntOverflow::wrapped),
+      std::array{getType(aElement), getType(bElement)},
       std::array{MMALayout::row, MMALayout::col}));
 }
 

@@ -60,7 +60,7 @@ public:
 
   /// A pointer to the first element of `view`, as a new kernel parameter.
   mlir::Value addParameter(const View &view);
-  /// A pointer to `bytes` of shared memory. Call it at most once.
+  /// A pointer to the start of shared memory, which has at least `bytes`.
   mlir::Value allocateShared(int64_t bytes);
   Int getThread();
   Int getBlockIndex();
@@ -83,13 +83,14 @@ public:
   /// Stores the low `bytes` of each of up to four adjacent 32-bit values.
   void store(mlir::Value pointer, llvm::ArrayRef<mlir::Value> words,
              mlir::Value condition = {}, int64_t bytes = 4);
-  /// Starts a copy from global to shared memory, which writes zeros instead
-  /// unless `valid`.
-  void copyAsync(mlir::Value to, mlir::Value from, int64_t bytes,
-                 mlir::Value valid = {});
-  /// The same, except that nothing is written unless `condition`.
-  void copyAsyncIf(mlir::Value condition, mlir::Value to, mlir::Value from,
-                   int64_t bytes);
+  /// Up to four adjacent words of global memory, or `fill` unless `condition`.
+  /// With `isFresh`, other blocks of this launch may have written them.
+  Values loadWords(mlir::Value pointer, int64_t count, mlir::Value condition,
+                   int32_t fill, bool isFresh = false);
+  /// Starts a copy of `bytes` from global to shared memory, unless a
+  /// `condition` fails. All but the first `read` bytes become zeros.
+  void copyAsync(mlir::Value to, mlir::Value from, int64_t bytes, Int read,
+                 mlir::Value condition = {});
   /// Ends a group of copies.
   void commitCopies();
   /// Waits until at most `pending` of this thread's groups are unfinished.
@@ -99,10 +100,16 @@ public:
   mlir::Value shuffleXor(mlir::Value value, int64_t mask);
   /// Four 8x16-byte matrices, whose rows the lanes point at in turn.
   Values loadMatrices(mlir::Value pointer);
-  /// `sums + a * b` for a 16x32 and a 32x8 fragment of 8-bit integers.
-  Values multiplyMatrices(llvm::ArrayRef<mlir::Value> a, bool isSigned,
-                          llvm::ArrayRef<mlir::Value> b,
+  /// `sums + a * b` on tensor cores, for fragments of the given types. `shape`
+  /// has the rows, columns and depth of the instruction.
+  Values multiplyMatrices(llvm::ArrayRef<int64_t> shape,
+                          llvm::ArrayRef<mlir::Value> a, mlir::Type aElement,
+                          llvm::ArrayRef<mlir::Value> b, mlir::Type bElement,
                           llvm::ArrayRef<mlir::Value> sums);
+  /// Ends the block, unless it is the last of `count` to arrive at `counter`.
+  /// That one sees all that the others have stored, and leaves the counter
+  /// zero.
+  void keepLastBlock(mlir::Value counter, int64_t count);
   /// One PTX instruction without side effects, for those that have no op.
   mlir::Value instruction(llvm::StringRef opcode, mlir::Type result,
                           mlir::ValueRange operands);
@@ -117,8 +124,12 @@ public:
   int64_t sharedBytes = 0;
 
 private:
-  mlir::Value inlinePtx(llvm::StringRef text, mlir::Type result,
-                        Values operands, mlir::Value condition = {});
+  /// PTX with side effects, which runs if `condition`. It numbers its results
+  /// first, and they start out as `initial`.
+  Values inlinePtx(llvm::StringRef text, Values operands,
+                   mlir::Value condition = {},
+                   llvm::ArrayRef<mlir::Value> initial = {});
+  mlir::Type getStructType(mlir::TypeRange types);
   Values unpackStruct(mlir::Value aggregate);
 
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;

@@ -14,6 +14,15 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
 
+Operands Operands::slice(unsigned along, int64_t begin, int64_t step) const {
+  Operands part = *this;
+  int64_t size = llvm::divideCeil(outputs.front().shape[along] - begin, step);
+  auto cut = [&](View &view) { view = view.slice(along, begin, size, step); };
+  llvm::for_each(part.sides, cut);
+  llvm::for_each(part.outputs, cut);
+  return part;
+}
+
 int64_t Operands::getRows() const {
   return llvm::product_of(outputs.front().shape) / outputs.front().shape[axis];
 }
@@ -63,6 +72,13 @@ static Value emitRound(Emitter &emitter, kernel::RoundOp round, Value input,
   return (steps + zeroPoint).materialize(emitter);
 }
 
+Value cuda::emitExp(Emitter &emitter, Value x) {
+  Value exponent = arith::MulFOp::create(
+      emitter, x, emitter.getFloat(std::numbers::log2e_v<float>));
+  return emitter.instruction("ex2.approx.ftz.f32", emitter.getF32Type(),
+                             exponent);
+}
+
 /// Whether `op` is `1 / (exp(x) + y)`, which is approximate anyway.
 static bool isLogisticQuotient(Operation *op) {
   return matchPattern(
@@ -81,12 +97,8 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
     return emitter.getConstant(constant.getValue());
   if (auto round = dyn_cast<kernel::RoundOp>(op))
     return emitRound(emitter, round, getOperand(0), {emitter, getOperand(1)});
-  if (isa<math::ExpOp>(op)) {
-    Value exponent = arith::MulFOp::create(
-        emitter, getOperand(0), emitter.getFloat(std::numbers::log2e_v<float>));
-    return emitter.instruction("ex2.approx.ftz.f32", emitter.getF32Type(),
-                               exponent);
-  }
+  if (isa<math::ExpOp>(op))
+    return emitExp(emitter, getOperand(0));
   if (isLogisticQuotient(op))
     return emitter.instruction("rcp.approx.ftz.f32", emitter.getF32Type(),
                                getOperand(1));
@@ -95,8 +107,11 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
 
 Epilogue::Epilogue(Emitter &emitter, const Operands &operands, int64_t columns)
     : emitter(emitter), operands(operands) {
-  for (const View &side : operands.sides)
-    sides.emplace_back(emitter, side, operands.axis, columns);
+  for (const View &side : operands.sides) {
+    sides.emplace_back();
+    if (side.buffer)
+      sides.back().emplace(emitter, side, operands.axis, columns);
+  }
   for (const View &output : operands.outputs)
     outputs.emplace_back(emitter, output, operands.axis, columns);
 }
@@ -119,29 +134,39 @@ Values Epilogue::evaluate(ArrayRef<Value> arguments) {
 
 Epilogue::Run Epilogue::begin(Int row, Int column, int64_t width,
                               Value condition) {
-  Run run{row, column, condition, SmallVector<Values>(width)};
+  Run run{row, column, condition,
+          SmallVector<Values>(width, Values(sides.size()))};
   for (auto [index, side] : llvm::enumerate(sides)) {
-    Int offset = side.getRowOffset(row);
+    if (!side)
+      continue;
+    Int offset = side->getRowOffset(row);
     Values &values = loaded[{index, offset.materialize(emitter),
                              column.materialize(emitter)}];
     if (values.empty())
-      values = side.load(offset, column, width);
+      values = side->load(offset, column, width);
     for (auto [elements, value] : llvm::zip_equal(run.sides, values))
-      elements.push_back(value);
+      elements[index] = value;
   }
   return run;
 }
 
-void Epilogue::finish(const Run &run, ArrayRef<Value> reduced) {
-  SmallVector<Values> results(outputs.size());
+SmallVector<Values> Epilogue::compute(const Run &run, ArrayRef<Value> reduced) {
+  SmallVector<Values> results;
   for (auto [i, elements] : llvm::enumerate(run.sides)) {
     Values arguments = elements;
     if (!reduced.empty())
       arguments.insert(arguments.begin(), reduced[i]);
-    for (auto [values, value] : llvm::zip_equal(results, evaluate(arguments)))
+    Values yielded = evaluate(arguments);
+    results.resize(yielded.size());
+    for (auto [values, value] : llvm::zip_equal(results, yielded))
       values.push_back(value);
   }
-  for (auto [output, values] : llvm::zip_equal(outputs, results))
-    output.store(output.getRowOffset(run.row), run.column, values,
-                 run.condition);
+  return results;
+}
+
+void Epilogue::finish(const Run &run, ArrayRef<Value> reduced) {
+  SmallVector<Values> results = compute(run, reduced);
+  for (auto [output, place] : llvm::zip_equal(outputs, operands.outputs))
+    output.store(output.getRowOffset(run.row), run.column,
+                 results[place.result], run.condition);
 }

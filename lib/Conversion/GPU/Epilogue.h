@@ -7,21 +7,36 @@
 
 namespace qfuse::cuda {
 
+/// A place where a kernel stores one of its results, which may have several.
+struct Output : View {
+  unsigned result = 0;
+};
+
 /// What a kernel reads beside its reduction, and what it writes. All views have
 /// one shape.
 struct Operands {
   /// Null passes the reduction, or else the one side, to the one output.
   mlir::Block *epilogue = nullptr;
-  llvm::SmallVector<View> sides, outputs;
+  llvm::SmallVector<View> sides;
+  llvm::SmallVector<Output> outputs;
   /// The axis of the columns. No output has spare room on another.
   unsigned axis = 0;
 
+  /// The sides that are constants with one word per column, by index. They have
+  /// no buffer, since the kernel itself supplies them.
+  llvm::SmallVector<std::pair<size_t, std::vector<int32_t>>> columnSides;
+
+  /// Every `step`th index from `begin` on of another axis than the columns'.
+  Operands slice(unsigned along, int64_t begin, int64_t step) const;
   int64_t getRows() const;
   /// Those that must be written, spare room included.
   int64_t getColumns() const;
   /// The columns that fill a chunk of the narrowest output.
   int64_t getChunkColumns() const;
 };
+
+/// `exp(x)`, within a few units of the last place.
+mlir::Value emitExp(Emitter &emitter, mlir::Value x);
 
 class Epilogue {
 public:
@@ -31,14 +46,18 @@ public:
   struct Run {
     Int row, column;
     mlir::Value condition;
-    /// For each column, an element of each side.
+    /// For each column, an element of each side. Those of `columnSides` are
+    /// null until the kernel sets them.
     llvm::SmallVector<Values> sides;
   };
 
   /// Loads the sides of a run. `row` must exist, but nothing will be stored
   /// unless `condition`.
   Run begin(Int row, Int column, int64_t width, mlir::Value condition);
-  /// Computes and stores a run from its reductions, if the kernel has any.
+  /// The run of each result, from its reductions if the kernel has any.
+  llvm::SmallVector<Values> compute(const Run &run,
+                                    llvm::ArrayRef<mlir::Value> reduced);
+  /// Computes and stores a run.
   void finish(const Run &run, llvm::ArrayRef<mlir::Value> reduced);
 
 private:
@@ -46,7 +65,8 @@ private:
 
   Emitter &emitter;
   const Operands &operands;
-  llvm::SmallVector<Accessor> sides, outputs;
+  llvm::SmallVector<std::optional<Accessor>> sides;
+  llvm::SmallVector<Accessor> outputs;
   /// By side, row offset and column, so that rows share per-channel values.
   llvm::DenseMap<std::tuple<size_t, mlir::Value, mlir::Value>, Values> loaded;
 };

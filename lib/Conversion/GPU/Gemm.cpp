@@ -2,6 +2,8 @@
 
 #include "Gemm.h"
 
+#include "Filter.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -9,20 +11,37 @@ using namespace qfuse;
 using namespace qfuse::cuda;
 
 /// The widest copy that reads all channels on `axis` without leaving the view.
-static int64_t getGranule(const View &input, unsigned axis) {
-  return input.getAccessWidth(
-      axis, std::max<int64_t>(llvm::PowerOf2Ceil(input.shape[axis]), 4));
+static int64_t getGranule(const View &bytes, unsigned axis) {
+  return bytes.getAccessWidth(
+      axis, std::max<int64_t>(llvm::PowerOf2Ceil(bytes.shape[axis]), 4));
 }
 
 bool Gemm::canRead(const View &input, unsigned axis) {
-  return getGranule(input, axis) >= 4;
+  return getGranule(input.asBytes(axis), axis) >= 4;
+}
+
+int64_t Gemm::getNumProducts() const {
+  int64_t count = 1;
+  for (Dimension dimension : products)
+    count *= dimension.extent;
+  return count;
+}
+
+static int32_t getZeroPoint(Type element) {
+  Grid grid = Grid::of(element);
+  return grid ? grid.getChannel().zeroPoint : 0;
 }
 
 static Gemm start(const View &input, unsigned axis) {
   Gemm gemm;
-  gemm.input = input;
-  gemm.granule = getGranule(input, axis);
-  gemm.tapBytes = llvm::alignTo(input.shape[axis], gemm.granule);
+  gemm.input = input.asBytes(axis);
+  gemm.inputElement = input.element;
+  gemm.zeroPoint = getZeroPoint(input.element);
+  gemm.granule = getGranule(gemm.input, axis);
+  gemm.tapBytes = llvm::alignTo(gemm.input.shape[axis], gemm.granule);
+  // A weight of zero cancels any integer in the spare room, but not a NaN.
+  if (!gemm.isInteger() && gemm.tapBytes != gemm.input.shape[axis])
+    gemm.liveBytes = gemm.input.shape[axis];
   return gemm;
 }
 
@@ -32,7 +51,8 @@ static Gemm start(const View &input, unsigned axis) {
 /// left.
 static int64_t fusePixels(Gemm &gemm) {
   Slide &width = gemm.slides[1];
-  if (width.dilation != 1 || width.taps == 1 || width.pitch != gemm.tapBytes ||
+  if (!gemm.isInteger() || width.padBefore < 0 || width.dilation != 1 ||
+      width.taps == 1 || width.pitch != gemm.tapBytes ||
       gemm.tapBytes != gemm.granule)
     return 0;
   int64_t factor =
@@ -50,83 +70,198 @@ static int64_t fusePixels(Gemm &gemm) {
   return added;
 }
 
-/// Joins the fewest groups that make whole chunks of input and output channels.
-/// Within such a bundle the weights are block diagonal. Returns their number.
-static int64_t bundleGroups(Gemm &gemm, int64_t groups, int64_t inputs) {
-  int64_t outputs = gemm.columns / groups;
-  int64_t joined = chunkBytes / std::gcd(std::gcd(inputs, outputs), chunkBytes);
-  if (joined >= groups || gemm.granule != chunkBytes ||
-      static_cast<int64_t>(llvm::alignTo(groups, joined)) * inputs >
-          gemm.input.room[1])
-    return groups;
-  gemm.tapBytes = joined * inputs;
-  gemm.bundleColumns = joined * outputs;
-  return joined;
+/// Joins the fewest groups that make whole sectors of input, or else whole
+/// chunks, and whole tiles of columns. Within such a bundle the weights are
+/// block diagonal. Returns their number.
+static int64_t bundleGroups(Gemm &gemm, int64_t groups) {
+  constexpr int64_t leastColumns = 16;
+  int64_t outputs = gemm.columns / groups, bytes = gemm.input.shape[1] / groups;
+  for (int64_t unit : {sectorBytes, chunkBytes}) {
+    int64_t joined = std::lcm(unit / std::gcd(bytes, unit),
+                              leastColumns / std::gcd(outputs, leastColumns));
+    int64_t readable =
+        gemm.isInteger() ? gemm.input.room[1] : gemm.input.shape[1];
+    if (joined >= groups || gemm.granule != chunkBytes ||
+        static_cast<int64_t>(llvm::alignTo(groups, joined)) * bytes > readable)
+      continue;
+    gemm.tapBytes = joined * bytes;
+    gemm.bundleColumns = joined * outputs;
+    return joined;
+  }
+  return groups;
 }
 
-FailureOr<Gemm> Gemm::get(kernel::ConvOp op, const View &input,
-                          ArrayRef<char> weights) {
-  FailureOr<Slides> slides = getSlides(op, input, op.getWindow());
-  if (failed(slides))
-    return failure();
+static LogicalResult checkSize(Operation *op, const Gemm &gemm) {
+  if (gemm.getDepth() > (1 << 30) / gemm.columns)
+    return kernel::refuse(op)
+           << "its weights are too large for 32-bit addressing";
+  return success();
+}
 
-  Gemm gemm = start(input, 1);
-  gemm.batch = {input.shape[0], input.strides[0]};
-  gemm.slides = *slides;
-  gemm.padding = op.getPadding();
-  gemm.columns = op.getWeight().getType().getDimSize(0);
-  int64_t groups = op.getGroups(), inputs = input.shape[1] / groups;
-  int64_t joined = bundleGroups(gemm, groups, inputs);
-  int64_t pixelBytes = gemm.tapBytes;
-  int64_t added = fusePixels(gemm);
+/// Completes a convolution whose slides are set.
+static FailureOr<Gemm> finish(Operation *op, Gemm gemm, const Filter &filter) {
+  int64_t size =
+      gemm.input.shape[1] / (filter.groups.extent * filter.inputs.extent);
+  gemm.batch = {gemm.input.shape[0], gemm.input.strides[0]};
+  gemm.columns = filter.groups.extent * filter.outputs.extent;
+  ColumnLayout layout{bundleGroups(gemm, filter.groups.extent)};
+  int64_t pixel = gemm.tapBytes / size;
+  layout.offset = fusePixels(gemm) * pixel;
+  layout.tapStrides = {gemm.slides[1].taps * gemm.tapBytes / size, pixel};
 
   int64_t maskedTaps = 0;
   for (const Slide &slide : gemm.slides)
     maskedTaps += slide.isPadded() ? slide.taps : 0;
-  if (maskedTaps > maxMaskedTaps)
+  if (maskedTaps > Gemm::maxMaskedTaps)
     return kernel::refuse(op)
            << "its window's padded extents add up to " << maskedTaps
-           << ", and the limit is " << maxMaskedTaps;
-  if (gemm.getDepth() > (1 << 30) / gemm.columns)
-    return kernel::refuse(op)
-           << "its weights are too large for 32-bit addressing";
+           << ", and the limit is " << Gemm::maxMaskedTaps;
+  if (failed(checkSize(op, gemm)))
+    return failure();
+  setWeights(gemm, filter, layout);
+  return gemm;
+}
 
-  gemm.weights.resize(gemm.columns * gemm.getDepth());
-  int64_t filterRowBytes = gemm.slides[1].taps * gemm.tapBytes;
-  const char *from = weights.data();
-  for (int64_t column : llvm::seq(gemm.columns)) {
-    int64_t group = column / (gemm.columns / groups);
-    int8_t *to = &gemm.weights[column * gemm.getDepth() +
-                               group % joined * inputs + added * pixelBytes];
-    for (int64_t channel : llvm::seq(inputs))
-      for (int64_t r : llvm::seq((*slides)[0].taps))
-        for (int64_t s : llvm::seq((*slides)[1].taps))
-          to[r * filterRowBytes + s * pixelBytes + channel] = *from++;
+/// The weight is `[outputs, inputs, taps...]`, with the groups on its first
+/// axis.
+template <typename Op>
+static Filter getFilter(Op op, const Slides &slides) {
+  ArrayRef<int64_t> shape = op.getWeight().getType().getShape();
+  int64_t groups = op.getGroups(), taps = slides[0].taps * slides[1].taps;
+  return {.constant = op.getWeight(),
+          .groups = {groups, shape[0] / groups * shape[1] * taps},
+          .outputs = {shape[0] / groups, shape[1] * taps},
+          .inputs = {shape[1], taps},
+          .taps = {{{slides[0].taps, slides[1].taps}, {slides[1].taps, 1}}}};
+}
+
+FailureOr<Gemm> Gemm::get(kernel::ConvOp op, const View &input) {
+  Gemm gemm = start(input, 1);
+  FailureOr<Slides> slides = getSlides(op, gemm.input, op.getWindow());
+  if (failed(slides))
+    return failure();
+  gemm.slides = *slides;
+  return finish(op, std::move(gemm), getFilter(op, *slides));
+}
+
+/// Output `o` gets tap `r` of input `i` where `o = i * stride + r * dilation -
+/// padBefore`. For one phase of `o`, those taps make an ordinary window. `taps`
+/// becomes theirs, and the first of them is returned.
+static int64_t keepPhase(Slide &slide, Dimension &taps, int64_t phase,
+                         int64_t outputs) {
+  int64_t common = std::gcd(slide.stride, slide.dilation);
+  int64_t period = slide.stride / common, last = slide.taps - 1;
+  auto getDistance = [&] {
+    return last * slide.dilation - slide.padBefore - phase;
+  };
+  while (last >= 0 && getDistance() % slide.stride != 0)
+    --last;
+  int64_t first = last * taps.stride;
+  taps = {last < 0 ? 0 : last / period + 1, -period * taps.stride};
+  slide = {.extent = slide.extent,
+           .pitch = slide.pitch,
+           .count = llvm::divideCeilSigned(outputs - phase, slide.stride),
+           .taps = std::max<int64_t>(taps.extent, 1),
+           .dilation = slide.dilation / common,
+           .padBefore = last < 0 ? 0 : getDistance() / slide.stride};
+  return first;
+}
+
+FailureOr<Gemm> Gemm::get(kernel::ConvTransposeOp op, const View &input,
+                          ArrayRef<int64_t> phase) {
+  Gemm gemm = start(input, 1);
+  FailureOr<Slides> slides = getSlides(op, gemm.input, op.getWindow());
+  if (failed(slides))
+    return failure();
+  gemm.slides = *slides;
+  Filter filter = getFilter(op, *slides);
+  std::swap(filter.outputs, filter.inputs);
+  Extents shape = getExtents(op.getResult(0).getType());
+  for (auto [axis, own] : llvm::enumerate(phase)) {
+    size_t index = axis + gemm.slides.size() - phase.size();
+    filter.offset +=
+        keepPhase(gemm.slides[index], filter.taps[index], own, shape[2 + axis]);
   }
+  return finish(op, std::move(gemm), filter);
+}
+
+FailureOr<Gemm> Gemm::get(kernel::ConvOp op, Operands producer) {
+  View codes = View::layOut(op.getInput().getType(), std::nullopt);
+  FailureOr<Slides> slides = getSlides(op, codes, op.getWindow());
+  if (failed(slides))
+    return failure();
+  Gemm gemm{.inputElement = codes.element,
+            .batch = {codes.shape[0], 0},
+            .slides = *slides,
+            .granule = 4,
+            .tapBytes = 4,
+            .zeroPoint = getZeroPoint(codes.element),
+            .producer = std::move(producer),
+            .columns = op.getWeight().getType().getDimSize(0)};
+  // The four lanes of a row then always hold adjacent taps.
+  gemm.slides[1].taps = llvm::alignTo(gemm.slides[1].taps, 4);
+  setWeights(
+      gemm, getFilter(op, *slides),
+      {.tapStrides = {gemm.slides[1].taps * gemm.tapBytes, gemm.tapBytes}});
+  return gemm;
+}
+
+/// Makes B the view `weight`, and a product of each index of the leading axes.
+static Gemm multiplyViews(kernel::MatMulOp op, const View &input, View weight) {
+  Extents shape = getExtents(op.getResult(0).getType());
+  if (input.getRank() == 1)
+    shape.insert(shape.begin(), 1);
+  unsigned rank = shape.size();
+  int64_t depth = input.shape.back(),
+          columns = std::exchange(shape.back(), depth);
+  Gemm gemm = start(input.broadcast(shape), rank - 1);
+  for (unsigned axis : llvm::seq(rank - 2))
+    gemm.products.push_back({shape[axis], gemm.input.strides[axis]});
+  gemm.batch = {shape[rank - 2], gemm.input.strides[rank - 2]};
+  if (gemm.tapBytes != gemm.input.shape.back())
+    gemm.liveBytes = gemm.input.shape.back();
+
+  if (!op.getTransposeWeight()) {
+    auto order = llvm::to_vector(llvm::seq<int64_t>(weight.getRank()));
+    std::swap(order.end()[-1], order.end()[-2]);
+    weight = weight.transpose(order);
+  }
+  shape[rank - 2] = gemm.columns = columns;
+  gemm.factor = weight.broadcast(shape);
+  gemm.weightElement = weight.element;
+  if (int32_t zeroPoint = getZeroPoint(weight.element))
+    gemm.weightZeroPoints.assign(columns, zeroPoint);
   return gemm;
 }
 
 FailureOr<Gemm> Gemm::get(kernel::MatMulOp op, const View &input,
-                          ArrayRef<char> weights) {
+                          std::optional<View> weight) {
+  if (weight)
+    return multiplyViews(op, input, *weight);
   unsigned axis = input.getRank() - 1;
+  Gemm gemm = start(input, axis);
   SmallVector<Dimension> rows;
   for (unsigned outer : llvm::seq(axis))
-    rows.push_back({input.shape[outer], input.strides[outer]});
+    rows.push_back({input.shape[outer], gemm.input.strides[outer]});
   rows = collapse(rows);
   if (rows.size() > 3)
     return kernel::refuse(op) << "its input has more than 3 transposed axes";
 
   // The rows are the pixels of a 1x1 convolution.
-  Gemm gemm = start(input, axis);
   rows.insert(rows.begin(), 3 - rows.size(), Dimension{1, 0});
   gemm.batch = rows.front();
   for (auto [slide, row] : llvm::zip_equal(gemm.slides, llvm::drop_begin(rows)))
     slide = {.extent = row.extent, .pitch = row.stride, .count = row.extent};
-  gemm.columns = op.getWeight().getType().getDimSize(0);
-  gemm.weights.resize(gemm.columns * gemm.tapBytes);
-  int64_t depth = input.shape[axis];
-  for (int64_t column : llvm::seq(gemm.columns))
-    llvm::copy(weights.slice(column * depth, depth),
-               &gemm.weights[column * gemm.tapBytes]);
+
+  ArrayRef<int64_t> shape = op.getWeight().getType().getShape();
+  Filter filter{.constant = op.getWeight(),
+                .outputs = {shape[0], shape[1]},
+                .inputs = {shape[1], 1}};
+  if (!op.getTransposeWeight())
+    std::swap(filter.outputs, filter.inputs);
+  gemm.columns = filter.outputs.extent;
+  if (failed(checkSize(op, gemm)))
+    return failure();
+  setWeights(gemm, filter, {});
   return gemm;
 }

@@ -5,7 +5,9 @@
 using namespace mlir;
 using namespace qfuse::cuda;
 
-Int qfuse::cuda::swizzle(const Tile &tile, Int row, Int k) {
+/// The offset of byte `k` of a row in a tile of A. Chunks are permuted within
+/// each row so that the same chunk of eight adjacent rows covers all banks.
+static Int swizzle(const Tile &tile, Int row, Int k) {
   constexpr int64_t allBanksBytes = 128;
   int64_t permuted = std::min(tile.depth, allBanksBytes);
   Int phase = row / (allBanksBytes / permuted) % (permuted / chunkBytes);
@@ -42,44 +44,64 @@ Int Im2col::getPaddedTaps(Int row) {
     mask = getOutsideTaps(height, row / width.count % height.count);
   if (width.isPadded())
     mask = mask << width.taps | getOutsideTaps(width, row % width.count);
-  if (gemm.getRows() % tile.rows != 0)
-    mask = emitter.select(emitter.isBelow(row, gemm.getRows()), mask, -1);
   return mask;
 }
 
-Im2col::Im2col(Emitter &emitter, const Gemm &gemm, const Tile &tile,
-               Int firstRow, Int firstColumn, Value shared)
-    : emitter(emitter), gemm(gemm), tile(tile),
-      rowsPerPass(blockThreads * gemm.granule / tile.depth),
-      isUniform(gemm.isUniform(tile.depth)) {
+Im2col::Im2col(const GemmBlock &block, Copier &copier)
+    : block(block), copier(copier), emitter(block.emitter), gemm(block.gemm),
+      tile(block.tile), rowsPerPass(blockThreads * gemm.granule / tile.depth),
+      isUniform(gemm.isUniform(tile.depth)),
+      firstRow(block.rowTile * tile.rows) {
   int64_t threadsPerRow = tile.depth / gemm.granule;
-  Int thread = emitter.getThread();
-  Int threadRow = thread / threadsPerRow;
-  threadK = thread % threadsPerRow * gemm.granule;
-  destination = emitter.advance(shared, swizzle(tile, threadRow, threadK));
+  Int threadRow = block.thread / threadsPerRow;
+  threadK = block.thread % threadsPerRow * gemm.granule;
+  destination =
+      emitter.advance(block.shared, swizzle(tile, threadRow, threadK));
 
   SmallVector<Dimension> pixels{gemm.batch};
-  Int start = isUniform ? threadK : 0;
+  Int start =
+      getOffset(block.product, gemm.products) + (isUniform ? threadK : 0);
   for (const Slide &slide : gemm.slides) {
     pixels.push_back({slide.count, slide.stride * slide.pitch});
     start = start - slide.padBefore * slide.pitch;
   }
   if (gemm.bundleColumns != 0)
-    start = start + firstColumn / gemm.bundleColumns * gemm.tapBytes;
+    start = start + min(block.firstColumn, gemm.columns - 1) /
+                        gemm.bundleColumns * gemm.tapBytes;
   pixels = collapse(pixels);
 
   Value input = emitter.addParameter(gemm.input);
   for (int64_t ahead = 0; ahead < tile.rows; ahead += rowsPerPass) {
     Int row = firstRow + threadRow + ahead;
+    Source source{.paddedTaps = getPaddedTaps(row)};
+    if (int64_t rest = gemm.getRows() % tile.rows;
+        rest != 0 && ahead + rowsPerPass > rest)
+      source.exists = emitter.isBelow(row, gemm.getRows());
+    if (source.paddedTaps.getConstant() != 0)
+      source.paddedTaps = emitter.select(std::exchange(source.exists, {}),
+                                         source.paddedTaps, -1);
     // Evenly spaced windows, as with stride 1 and "same" padding, share one
     // pointer.
-    if (ahead > 0 && pixels.size() == 1)
-      rows.push_back({rows.front().pointer, ahead * pixels.front().stride,
-                      getPaddedTaps(row)});
-    else
-      rows.push_back({emitter.advance(input, getOffset(row, pixels) + start), 0,
-                      getPaddedTaps(row)});
+    bool shares = ahead > 0 && pixels.size() == 1;
+    source.pointer =
+        shares ? sources.front().pointer
+               : emitter.advance(input, getOffset(row, pixels) + start);
+    source.further = shares ? ahead * pixels.front().stride : 0;
+    sources.push_back(source);
   }
+
+  auto locateFragment = [&](Int row, Int k) {
+    fragments.push_back(emitter.advance(
+        block.shared,
+        swizzle(tile, block.rowWarp * tile.getWarpRows() + row,
+                block.depthWarp * (tile.getRounds() * mmaDepth) + k)));
+  };
+  for (int64_t k = 0; k < tile.getRounds() * mmaDepth; k += chunkBytes)
+    if (!gemm.usesTensorCores())
+      locateFragment(block.lane / 4, k);
+    else if (k % mmaDepth == 0)
+      locateFragment(block.lane % mmaRows,
+                     block.lane / mmaRows * chunkBytes + k);
 }
 
 int64_t Im2col::getPeriod() const {
@@ -94,6 +116,11 @@ void Im2col::copy(Int step, Int periods, int64_t stageOffset) {
   if (auto known = k.getConstant();
       known && *known + tile.depth > gemm.getDepth())
     inDepth = emitter.isBelow(threadK, gemm.getDepth() - *known);
+  std::optional<Int> live;
+  if (gemm.liveBytes != 0 &&
+      (gemm.tapBytes != gemm.getDepth() ||
+       k.getConstant().value_or(0) + tile.depth > gemm.liveBytes))
+    live = min(gemm.liveBytes - (k + threadK) % gemm.tapBytes, gemm.granule);
   if (!isUniform)
     k = inDepth ? min(k + threadK, gemm.getDepth() - 1) : k + threadK;
 
@@ -106,22 +133,42 @@ void Im2col::copy(Int step, Int periods, int64_t stageOffset) {
                filterRow * (rowBytes - width.taps * columnBytes);
   Int tapMask = getTapMask(filterRow + periods, tap - filterRow * width.taps);
 
-  for (auto [pass, row] : llvm::enumerate(rows)) {
-    Value from = emitter.advance(row.pointer, periods * rowBytes);
-    from = emitter.advance(emitter.advance(from, offset), row.further);
-    Value to = emitter.advance(destination,
-                               stageOffset + pass * rowsPerPass * tile.depth);
-    Value valid = inDepth;
-    if (row.paddedTaps.getConstant() != 0)
-      valid = emitter.both(valid, emitter.isBelow(row.paddedTaps & tapMask, 1));
-    if (!valid || gemm.padding == 0 ||
-        (!height.isPadded() && !width.isPadded())) {
-      emitter.copyAsync(to, from, gemm.granule, valid);
-      continue;
-    }
-    // A copy can only fill with zeros.
-    emitter.copyAsyncIf(valid, to, from, gemm.granule);
-    Value word = emitter.getInt((gemm.padding & 0xFF) * int64_t{0x01010101});
-    emitter.store(to, Values(gemm.granule / 4, word), emitter.negate(valid));
+  bool isPadded = height.isPadded() || width.isPadded();
+  for (auto [pass, source] : llvm::enumerate(sources)) {
+    Value from = emitter.advance(source.pointer, periods * rowBytes);
+    from = emitter.advance(emitter.advance(from, offset), source.further);
+    Value valid = emitter.both(inDepth, source.exists);
+    if (isPadded)
+      valid =
+          emitter.both(valid, emitter.isBelow(source.paddedTaps & tapMask, 1));
+    int64_t to = stageOffset + pass * rowsPerPass * tile.depth;
+    copier.copy({destination, to}, from, gemm.granule,
+                {valid, isPadded ? gemm.zeroPoint : 0, live});
   }
+}
+
+Values Im2col::loadFragments(int64_t, int64_t round, int64_t stageOffset) {
+  Values values;
+  auto locate = [&](int64_t index, int64_t row) {
+    return emitter.advance(fragments[index], stageOffset + row * tile.depth);
+  };
+  if (gemm.usesTensorCores()) {
+    for (int64_t row = 0; row < tile.getWarpRows(); row += mmaRows)
+      values.append(emitter.loadMatrices(locate(round, row)));
+    return values;
+  }
+  for (int64_t row = 0; row < tile.getWarpRows(); row += 8)
+    for (int64_t half : {0, 1})
+      values.append(
+          emitter.load(locate(2 * round + half, row), emitter.getF32Type(), 4));
+  return values;
+}
+
+Rows::Row Im2col::locate(Int row) {
+  Row found{firstRow + row};
+  if (gemm.getRows() % tile.rows != 0)
+    found = {min(found.index, gemm.getRows() - 1),
+             emitter.isBelow(found.index, gemm.getRows())};
+  found.index = found.index + block.product * gemm.getRows();
+  return found;
 }

@@ -4,22 +4,30 @@
 #define QFUSE_LIB_CONVERSION_GPU_KERNELS_H
 
 #include "Epilogue.h"
-#include "qfuse/Dialect/Ops.h"
+#include "qfuse/Conversion/Kernels/Ops.h"
 
 namespace qfuse::cuda {
 
+struct Architecture;
 struct Gemm;
 struct Tile;
+class Program;
 
 /// Each returns the number of blocks.
 int64_t emitMap(Emitter &emitter, const Operands &operands);
 int64_t emitPad(Emitter &emitter, const Operands &operands, const View &input,
                 PadOp pad);
+int64_t emitGather(Emitter &emitter, const Operands &operands,
+                   const View &input, kernel::GatherOp gather,
+                   Program &program);
+int64_t emitNorm(Emitter &emitter, const Operands &operands, const View &input,
+                 NormAttr norm);
 enum class Reduction { Max, Sum };
 int64_t emitPool(Emitter &emitter, const Operands &operands, const View &input,
                  const Slides &slides, Reduction reduction);
 int64_t emitGemm(Emitter &emitter, const Operands &operands, const Gemm &gemm,
-                 const Tile &tile, const View &packedWeights);
+                 const Tile &tile, const Architecture &architecture,
+                 Program &program);
 
 /// The schedule of the kernels without tiles: one run of the outputs to each
 /// thread, or to each team of lanes.

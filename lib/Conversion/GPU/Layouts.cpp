@@ -1,4 +1,4 @@
-// Propagating wishes for layouts from readers to writers.
+// Propagating packed axes between readers and writers.
 
 #include "Layouts.h"
 
@@ -9,46 +9,77 @@ using namespace qfuse::cuda;
 std::optional<unsigned> cuda::getChannelAxis(kernel::KernelOpInterface op) {
   if (!op.getReduced())
     return std::nullopt;
+  if (auto norm = dyn_cast<kernel::NormalizeOp>(*op))
+    return norm.getNorm().getFirst();
   return isa<kernel::MatMulOp>(op) ? op.getShape().size() - 1 : 1;
 }
 
-Layouts::Layouts(Block &body) {
-  for (Value result : body.getTerminator()->getOperands())
-    wish(result, std::nullopt);
-  for (Operation &op : llvm::reverse(body.without_terminator()))
-    visit(&op);
-}
-
-std::optional<unsigned>
-Layouts::getPackedAxis(Value value, std::optional<unsigned> natural) const {
-  return wishes.lookup_or(value, natural);
-}
-
-void Layouts::wish(Value value, std::optional<unsigned> packed) {
-  std::optional<unsigned> &current = wishes[value];
-  if (!current)
-    current = packed;
-}
-
-void Layouts::visit(Operation *op) {
+static std::optional<unsigned> getOwnAxis(Operation *op) {
   auto kernel = dyn_cast<kernel::KernelOpInterface>(op);
-  std::optional<unsigned> packed =
-      kernel ? getChannelAxis(kernel) : std::nullopt;
+  return kernel ? getChannelAxis(kernel) : std::nullopt;
+}
+
+Layouts::Layouts(Block &body) {
+  for (Operation &op : body.without_terminator())
+    flowForwards(&op);
+  for (Operation &op : llvm::reverse(body.without_terminator()))
+    flowBackwards(&op);
+}
+
+std::optional<unsigned> Layouts::getWish(Value value) const {
+  return wishes.lookup(value);
+}
+
+std::optional<unsigned> Layouts::getPackedAxis(Value value) const {
+  return getWish(value) ? getWish(value) : preferences.lookup(value);
+}
+
+void Layouts::flowForwards(Operation *op) {
+  std::optional<unsigned> packed = getOwnAxis(op);
+  Extents shape = getExtents(op->getResult(0).getType());
+  for (Value operand : op->getOperands()) {
+    std::optional<unsigned> own = preferences.lookup(operand);
+    Extents from = getExtents(operand.getType());
+    if (packed || !own)
+      continue;
+    if (isa<ReshapeOp>(op))
+      packed = findReshapedAxis(from, *own, shape);
+    else if (auto transpose = dyn_cast<TransposeOp>(op))
+      packed = llvm::find(transpose.getPermutation(), *own) -
+               transpose.getPermutation().begin();
+    else if (from.size() == shape.size())
+      packed = own;
+  }
+  for (Value result : op->getResults())
+    preferences[result] = packed;
+}
+
+void Layouts::flowBackwards(Operation *op) {
+  auto wish = [&](Value value, std::optional<unsigned> packed) {
+    if (std::optional<unsigned> &current = wishes[value]; !current)
+      current = packed;
+  };
+  std::optional<unsigned> packed = getOwnAxis(op);
   for (Value result : op->getResults())
     if (!packed)
-      packed = getPackedAxis(result);
+      packed = getWish(result);
+  if (!packed)
+    return;
 
   Extents shape = getExtents(op->getResult(0).getType());
-  if (auto reshape = dyn_cast<ReshapeOp>(op)) {
-    Extents from = getExtents(reshape.getInput().getType());
-    wish(reshape.getInput(),
-         packed ? findReshapedAxis(shape, *packed, from) : std::nullopt);
-  } else if (auto transpose = dyn_cast<TransposeOp>(op)) {
-    if (packed)
-      wish(transpose.getInput(), transpose.getPermutation()[*packed]);
-  } else {
-    for (Value operand : op->getOperands())
-      if (getExtents(operand.getType()).size() == shape.size())
-        wish(operand, packed);
+  ValueRange operands = op->getOperands();
+  if (auto matmul = dyn_cast<kernel::MatMulOp>(op)) {
+    // Its weight may have any layout.
+    wish(matmul.getInput(), matmul.getInput().getType().getRank() - 1);
+    operands = matmul.getSides();
+  }
+  for (Value operand : operands) {
+    Extents from = getExtents(operand.getType());
+    if (isa<ReshapeOp>(op))
+      wish(operand, findReshapedAxis(shape, *packed, from));
+    else if (auto transpose = dyn_cast<TransposeOp>(op))
+      wish(operand, transpose.getPermutation()[*packed]);
+    else if (from.size() == shape.size())
+      wish(operand, packed);
   }
 }

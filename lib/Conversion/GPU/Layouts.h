@@ -12,24 +12,23 @@ namespace qfuse::cuda {
 /// none.
 std::optional<unsigned> getChannelAxis(kernel::KernelOpInterface op);
 
-/// Flows backwards from kernels, which want their channels packed, and from the
-/// model's results, which are row-major. Where readers disagree the kernels
-/// win. These are only wishes: a reader that gets another layout makes a copy.
+/// Kernels want their channels packed. That flows backwards from those that
+/// read a tensor, as a wish, and forwards from those that write one. A reader
+/// that gets another layout than it needs makes a copy.
 class Layouts {
 public:
   explicit Layouts(mlir::Block &body);
 
-  /// The axis that `value` should have packed; none means row-major. If no
-  /// reader cares, the answer is `natural`.
-  std::optional<unsigned>
-  getPackedAxis(mlir::Value value,
-                std::optional<unsigned> natural = std::nullopt) const;
+  /// The axis that some reader wants packed.
+  std::optional<unsigned> getWish(mlir::Value value) const;
+  /// That, or else the one that its writer prefers. None means row-major.
+  std::optional<unsigned> getPackedAxis(mlir::Value value) const;
 
 private:
-  void visit(mlir::Operation *op);
-  void wish(mlir::Value value, std::optional<unsigned> packed);
+  void flowForwards(mlir::Operation *op);
+  void flowBackwards(mlir::Operation *op);
 
-  llvm::DenseMap<mlir::Value, std::optional<unsigned>> wishes;
+  llvm::DenseMap<mlir::Value, std::optional<unsigned>> wishes, preferences;
 };
 
 } // namespace qfuse::cuda

@@ -10,8 +10,10 @@
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 #include "qfuse/Conversion/GPU/Passes.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
+using namespace qfuse;
 using namespace qfuse::cuda;
 
 static MemRefType getBufferType(Builder &builder, int64_t bytes) {
@@ -50,21 +52,48 @@ Value Program::getIndex(int64_t value) {
   return index;
 }
 
-Value Program::allocate(int64_t bytes) {
-  return memref::AllocOp::create(builder, getBufferType(builder, bytes));
+View Program::allocate(Type tensor, std::optional<unsigned> packed) {
+  View view = View::layOut(tensor, packed);
+  view.buffer = memref::AllocOp::create(
+      builder, getBufferType(builder, view.getSpanBytes()));
+  return view;
 }
 
-Value Program::addConstant(ArrayRef<char> bytes) {
+View Program::allocateBytes(int64_t bytes) {
+  return allocate(getBufferType(builder, bytes), std::nullopt);
+}
+
+View Program::addBytes(ArrayRef<char> bytes, bool isState) {
   MemRefType type = getBufferType(builder, bytes.size());
   std::string name = "qkernel.constant" + std::to_string(numConstants++);
   auto value = DenseElementsAttr::getFromRawBuffer(
       RankedTensorType::get(type.getShape(), type.getElementType()), bytes);
   memref::GlobalOp::create(symbols, name, symbols.getStringAttr("private"),
-                           type, value, /*constant=*/true, IntegerAttr());
-  return memref::GetGlobalOp::create(builder, type, name);
+                           type, value, /*constant=*/!isState, IntegerAttr());
+  View view = View::layOut(type, std::nullopt);
+  view.buffer = memref::GetGlobalOp::create(builder, type, name);
+  return view;
 }
 
-bool Program::isConstant(Value buffer) const {
+View Program::addConstant(ConstantOp constant, std::optional<unsigned> packed) {
+  View view = View::layOut(constant.getType(), packed);
+  SmallVector<char> scratch;
+  ArrayRef<char> dense = constant.getBytes(scratch);
+  std::vector<char> bytes(view.getSpanBytes());
+  int64_t size = view.getElementBytes();
+  for (int64_t index : llvm::seq(llvm::product_of(view.shape))) {
+    int64_t offset = 0, rest = index;
+    for (unsigned axis : llvm::reverse(llvm::seq(view.getRank()))) {
+      offset += rest % view.shape[axis] * view.strides[axis];
+      rest /= view.shape[axis];
+    }
+    std::copy_n(&dense[index * size], size, &bytes[offset * size]);
+  }
+  view.buffer = addBytes(bytes).buffer;
+  return view;
+}
+
+bool Program::isConstant(Value buffer) {
   return buffer.getDefiningOp<memref::GetGlobalOp>();
 }
 
@@ -86,9 +115,10 @@ static llvm::hash_code hashOps(Region &region) {
 }
 
 SymbolRefAttr Program::addKernel(Emitter &emitter, const LaunchKind &kind) {
-  std::string name = kind.family.str() + "_" +
+  std::string name = kind.family + "_" +
                      (kind.tile.empty() ? "" : kind.tile + "_") +
                      std::to_string(numKernels);
+  std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
   auto module = gpu::GPUModuleOp::create(symbols, name);
   auto inside =
       ImplicitLocOpBuilder::atBlockEnd(emitter.getLoc(), module.getBody());
@@ -153,14 +183,26 @@ void Program::launch(Emitter &emitter, int64_t blocks, const LaunchKind &kind,
       gpu::LaunchFuncOp::create(builder, location, addKernel(emitter, kind),
                                 grid, block, Value(), arguments, Value());
   launch->setAttr(familyAttrName, builder.getStringAttr(kind.family));
-  if (!kind.tile.empty())
+  if (kind.onTensorCores)
     launch->setAttr(tensorCoresAttrName, builder.getUnitAttr());
+  if (!kind.tile.empty()) {
+    launch->setAttr(tileAttrName, builder.getStringAttr(kind.tile));
+    launch->setAttr(problemAttrName, builder.getStringAttr(kind.problem));
+  }
+}
+
+void Program::addResult(Type tensor, const Twine &name) {
+  std::ignore = host.insertResult(
+      host.getNumResults(), getBufferType(builder, getDenseBytes(tensor)),
+      builder.getDictionaryAttr(
+          {{typeAttrName, TypeAttr::get(tensor)},
+           {QFuseDialect::idAttrName, builder.getStringAttr(name)}}));
 }
 
 void Program::finish(ArrayRef<View> outputs) {
   Values results;
-  for (auto [view, type] : llvm::zip_equal(outputs, model.getResultTypes()))
-    results.push_back(getBytes(view, getDenseBytes(type)));
+  for (auto [view, type] : llvm::zip_equal(outputs, host.getResultTypes()))
+    results.push_back(getBytes(view, cast<MemRefType>(type).getNumElements()));
   func::ReturnOp::create(builder, results);
   model.erase();
 }

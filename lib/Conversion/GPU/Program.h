@@ -5,13 +5,17 @@
 
 #include "Emitter.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "qfuse/Dialect/Ops.h"
 
 namespace qfuse::cuda {
 
 struct LaunchKind {
-  llvm::StringRef family;
-  /// For kernels on tensor cores, the block's tile as "ROWSxCOLUMNSxDEPTH".
-  std::string tile;
+  /// Several are joined by "+".
+  std::string family;
+  /// For a matrix product: the name of its tile, and what decides the best
+  /// tile.
+  std::string tile, problem;
+  bool onTensorCores = false;
 };
 
 /// Builds, beside a model's function, the one that will replace it.
@@ -21,14 +25,25 @@ public:
 
   /// The buffer of one of the model's arguments.
   mlir::Value getInput(unsigned index) { return host.getArgument(index); }
-  mlir::Value allocate(int64_t bytes);
-  mlir::Value addConstant(llvm::ArrayRef<char> bytes);
-  bool isConstant(mlir::Value buffer) const;
+  View allocate(mlir::Type tensor, std::optional<unsigned> packed);
+  View allocateBytes(int64_t bytes);
+  /// With `isState`, kernels write it too, and must leave it as they found it.
+  View addBytes(llvm::ArrayRef<char> bytes, bool isState = false);
+  template <typename T>
+  View addConstant(llvm::ArrayRef<T> values, bool isState = false) {
+    return addBytes({reinterpret_cast<const char *>(values.data()),
+                     values.size() * sizeof(T)},
+                    isState);
+  }
+  View addConstant(ConstantOp constant, std::optional<unsigned> packed);
+  static bool isConstant(mlir::Value buffer);
 
   /// Takes the kernel out of `emitter`. Equal kernels are kept once.
   void launch(Emitter &emitter, int64_t blocks, const LaunchKind &kind,
               mlir::Location location);
 
+  /// Adds a result after the model's own.
+  void addResult(mlir::Type tensor, const llvm::Twine &name);
   /// Returns the row-major `outputs` and erases the model.
   void finish(llvm::ArrayRef<View> outputs);
 

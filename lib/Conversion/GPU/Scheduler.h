@@ -1,16 +1,17 @@
-// Places every tensor of a model and launches the kernels that compute them.
+// Launches the kernels that compute a model.
 
 #ifndef QFUSE_LIB_CONVERSION_GPU_SCHEDULER_H
 #define QFUSE_LIB_CONVERSION_GPU_SCHEDULER_H
 
 #include "Tiles.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "qfuse/Conversion/GPU/Passes.h"
 
 namespace qfuse::cuda {
 
 /// Replaces `model`, which is in integer form, by its kernels and launches.
-mlir::LogicalResult schedule(mlir::func::FuncOp model,
-                             const TileChooser &tiles);
+mlir::LogicalResult schedule(mlir::func::FuncOp model, const TileChooser &tiles,
+                             const ConvertToGPUPassOptions &options);
 
 } // namespace qfuse::cuda
 

@@ -1,10 +1,13 @@
-// Choosing a tile, and packing weights for it.
+// Choosing a tile.
 
 #include "Tiles.h"
 
+#include "Patch.h"
+#include "qfuse/Conversion/GPU/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+using namespace qfuse;
 using namespace qfuse::cuda;
 using llvm::divideCeilSigned;
 
@@ -20,101 +23,159 @@ static constexpr Tile candidates[] = {
     {32, 16, 256, 1, 1, 4, 4},  {16, 32, 128, 1, 2, 2, 6},
 };
 
+static constexpr int64_t splitCounts[] = {1, 2, 3, 4, 8};
+
+static std::vector<Tile> getAllTiles() {
+  std::vector<Tile> tiles;
+  for (int64_t splits : splitCounts)
+    for (Tile tile : candidates) {
+      tile.splits = splits;
+      // Where large tiles are too few, smaller ones do better than a split.
+      if (splits == 1 || tile.rows <= 64)
+        tiles.push_back(tile);
+    }
+  return tiles;
+}
+
+std::vector<std::string> cuda::getTileNames() {
+  std::vector<std::string> names;
+  for (const Tile &tile : getAllTiles())
+    names.push_back(tile.getName());
+  return names;
+}
+
+std::string Tile::getName() const {
+  std::string name = llvm::formatv("{0}x{1}x{2}", rows, columns, depth);
+  return splits == 1 ? name : name + "/" + std::to_string(splits);
+}
+
+Tiling::Tiling(const Gemm &gemm, const Operands &operands, const Tile &tile)
+    : rowTiles(gemm.producer ? Patch::countTiles(gemm)
+                             : divideCeilSigned(gemm.getRows(), tile.rows)),
+      columnTiles(divideCeilSigned(operands.getColumns(), tile.columns)),
+      steps(divideCeilSigned(gemm.getDepth(), tile.depth * tile.splits)),
+      blocks(gemm.getNumProducts() * rowTiles * columnTiles * tile.splits) {}
+
+std::string cuda::describeProblem(const Gemm &gemm, const Operands &operands) {
+  auto [height, width] = gemm.slides;
+  return llvm::formatv(
+      "{0}{1}-{2}x{3}x{4}-{5}x{6}x{7}s{8}b{9}-{10}to{11}",
+      gemm.producer ? "patch"
+      : gemm.factor ? "views"
+                    : "weights",
+      gemm.isInteger() ? 8 : gemm.inputElement.getIntOrFloatBitWidth(),
+      gemm.getNumProducts(), gemm.getRows(), gemm.columns, height.taps,
+      width.taps, gemm.tapBytes, width.stride, gemm.bundleColumns,
+      operands.sides.size(), operands.outputs.size());
+}
+
 /// Whether what a thread holds beside its sums fits in the registers they
 /// leave.
 static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
                           const Operands &operands, int64_t passes) {
   // Narrow accesses need an address and a predicate for each element.
   auto isWide = [&](const View &view) {
-    return view.strides[operands.axis] == 0 ||
+    return !view.buffer || view.strides[operands.axis] == 0 ||
            view.getAccessWidth(operands.axis, 4) == 4;
   };
   int64_t sums = tile.getLaneSums();
-  if (sums >= 64 && !(llvm::all_of(operands.sides, isWide) &&
+  if (sums >= 64 && !(gemm.usesTensorCores() && !gemm.factor &&
+                      llvm::all_of(operands.sides, isWide) &&
                       llvm::all_of(operands.outputs, isWide)))
     return false;
   if (sums < 128)
     return passes <= 8;
   return passes <= 4 && gemm.isUniform(tile.depth) &&
-         operands.sides.size() <= 4 && operands.outputs.size() <= 2;
+         gemm.weightZeroPoints.empty() &&
+         operands.sides.size() + !gemm.terms.empty() <= 4 &&
+         operands.outputs.size() <= 2;
 }
 
 static bool fits(const Tile &tile, const Gemm &gemm, const Operands &operands) {
+  if (tile.splits > 1 && (gemm.producer || gemm.factor ||
+                          gemm.getDepth() % (tile.depth * tile.splits) != 0))
+    return false;
+  if (gemm.producer)
+    return tile.rows == Patch::rows && tile.columnWarps == 1 &&
+           fitsRegisters(tile, gemm, operands, /*passes=*/0);
   // A pass of copies must cover whole periods of the swizzle.
   int64_t rowsPerPass = blockThreads * gemm.granule / tile.depth;
   return rowsPerPass % 8 == 0 && gemm.bundleColumns % tile.columns == 0 &&
          fitsRegisters(tile, gemm, operands, tile.rows / rowsPerPass);
 }
 
-/// The part of a launch's time that depends on the tile, in nanoseconds. The
-/// rates are a least-squares fit to ResNet's layers on an H100, where the
-/// number of copies predicts a step better than its mma do.
+/// How many blocks a multiprocessor's registers and shared memory hold.
+static int64_t estimateOccupancy(const Tile &tile,
+                                 const Architecture &architecture) {
+  constexpr int64_t allRegisters = 65536, registersBesideSums = 96;
+  return std::min(allRegisters / blockThreads /
+                      (tile.getLaneSums() + registersBesideSums),
+                  architecture.sharedKilobytes * 1024 /
+                      (tile.stages * (tile.rows + tile.columns) * tile.depth));
+}
+
+/// The part of a launch's time that depends on the tile, in nanoseconds.
 static double estimateCost(const Tile &tile, const Gemm &gemm,
+                           const Operands &operands,
                            const Architecture &architecture) {
+  // A least-squares fit to ResNet's layers on an H100, where the number of
+  // copies predicts a step better than its mma do.
   constexpr double perStep = 16, perCopy = 0.185, perExchangedSum = 0.03,
                    perLastOutput = 0.086;
+  // Not fitted: a round trip to L2, and the bytes that FMA units get through.
+  constexpr double latency = 300, floatRate = 800;
+
+  Tiling tiling(gemm, operands, tile);
   int64_t area = tile.rows * tile.columns;
-  int64_t copies = tile.rows * tile.depth / gemm.granule +
+  int64_t copies = (gemm.producer ? 0 : tile.rows * tile.depth / gemm.granule) +
                    tile.columns * tile.depth / chunkBytes;
-  double block = divideCeilSigned(gemm.getDepth(), tile.depth) *
-                 (perStep + copies * perCopy);
+  double products =
+      static_cast<double>(area * tile.depth) /
+      (gemm.usesTensorCores() ? architecture.tensorRate : floatRate);
+  double block = tiling.steps * std::max(perStep + copies * perCopy, products);
+  if (gemm.producer)
+    block += Patch::countPixels(gemm) * 4 * perCopy;
   if (tile.depthWarps > 1)
     block += area * tile.depthWarps * perExchangedSum;
-  int64_t blocks = divideCeilSigned(gemm.getRows(), tile.rows) *
-                   divideCeilSigned(gemm.columns, tile.columns);
+
   // Only the last epilogue on a multiprocessor overlaps with nothing.
-  return llvm::divideCeil(blocks, architecture.multiprocessors) * block +
-         area * perLastOutput;
+  double last = area * perLastOutput;
+  // Partial sums are stored, fenced, counted, fenced and loaded.
+  if (tile.splits > 1)
+    last += 5 * latency + area * (tile.splits + 1) * perCopy / 4;
+  int64_t turns = llvm::divideCeil(tiling.blocks, architecture.multiprocessors);
+  int64_t waves =
+      llvm::divideCeil(turns, estimateOccupancy(tile, architecture));
+  return turns * block + waves * latency + last;
 }
 
-std::string Tile::getName() const {
-  return llvm::formatv("{0}x{1}x{2}", rows, columns, depth);
-}
-
-mlir::LogicalResult TileChooser::prefer(llvm::StringRef name,
+mlir::LogicalResult TileChooser::prefer(llvm::StringRef choice,
                                         mlir::Location location) {
-  auto names = llvm::map_to_vector(candidates, std::mem_fn(&Tile::getName));
-  auto *found = llvm::find(names, name);
-  if (found == names.end())
+  auto [problem, name] = choice.split('=');
+  if (name.empty())
+    std::swap(problem, name);
+  if (!llvm::is_contained(getTileNames(), name))
     return mlir::emitError(location, "there is no tile '")
-           << name << "': the tiles are " << llvm::join(names, ", ");
-  preferred = &candidates[found - names.begin()];
+           << name << "': the tiles are " << llvm::join(getTileNames(), ", ");
+  preferred[problem] = name.str();
   return mlir::success();
 }
 
 Tile TileChooser::choose(const Gemm &gemm, const Operands &operands) const {
-  auto rank = [&](const Tile &tile) {
-    return std::tuple(!fits(tile, gemm, operands), &tile != preferred,
-                      estimateCost(tile, gemm, architecture));
-  };
-  Tile tile = *std::ranges::min_element(candidates, {}, rank);
-  tile.stages =
-      std::min(tile.stages, divideCeilSigned(gemm.getDepth(), tile.depth));
+  std::vector<Tile> tiles = getAllTiles();
+  // Registers hold one stage in flight, and FMA units are too slow to need
+  // more.
+  if (!architecture.hasAsyncCopies() || !gemm.usesTensorCores())
+    for (Tile &tile : tiles)
+      tile.stages = 2;
+  std::string wanted = preferred.lookup(describeProblem(gemm, operands));
+  if (wanted.empty())
+    wanted = preferred.lookup("");
+  Tile tile = *std::ranges::min_element(tiles, {}, [&](const Tile &each) {
+    return std::tuple(!fits(each, gemm, operands), each.getName() != wanted,
+                      estimateCost(each, gemm, operands, architecture));
+  });
   tile.runWidth =
       std::min(operands.getChunkColumns(), tile.getWarpColumns() / 4);
   return tile;
-}
-
-std::vector<char> qfuse::cuda::packWeights(const Gemm &gemm, const Tile &tile) {
-  int64_t depth = gemm.getDepth();
-  int64_t paddedDepth = llvm::alignTo(depth, tile.depth);
-  int64_t paddedColumns = llvm::alignTo(gemm.columns, tile.columns);
-  std::vector<char> packed(paddedColumns * paddedDepth);
-  for (int64_t column : llvm::seq(paddedColumns)) {
-    int64_t inWarp = column % tile.getWarpColumns();
-    int64_t inMma = column % mmaColumns, inTile = column % tile.columns;
-    int64_t channel =
-        column - inWarp +
-        tile.getChannel(inMma / 2, inWarp / mmaColumns * 2 + inMma % 2);
-    if (channel >= gemm.columns)
-      continue;
-    char *first = &packed[(column - inTile) * paddedDepth +
-                          (inTile - inMma) * mmaDepth + inMma * chunkBytes];
-    for (int64_t k = 0; k < depth; k += chunkBytes)
-      std::copy_n(&gemm.weights[channel * depth + k],
-                  std::min(chunkBytes, depth - k),
-                  first + k / mmaDepth * mmaDepth * tile.columns +
-                      k % mmaDepth * mmaColumns);
-  }
-  return packed;
 }

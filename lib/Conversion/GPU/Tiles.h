@@ -3,23 +3,27 @@
 #ifndef QFUSE_LIB_CONVERSION_GPU_TILES_H
 #define QFUSE_LIB_CONVERSION_GPU_TILES_H
 
-#include "Epilogue.h"
 #include "Gemm.h"
 #include "qfuse/Conversion/GPU/Architecture.h"
+#include "llvm/ADT/StringMap.h"
 
 namespace qfuse::cuda {
 
-/// The shape of one `mma.sync`. With g = lane / 4 and t = lane % 4, a lane's
-/// four sums are columns 2t and 2t + 1 of row g, then of row g + 8.
+/// The shape of one `mma.sync`, with its depth in bytes. With g = lane / 4 and
+/// t = lane % 4, a lane's four sums are columns 2t and 2t + 1 of row g, then of
+/// row g + 8.
 inline constexpr int64_t mmaRows = 16, mmaColumns = 8, mmaDepth = 32;
 
-/// A block computes `rows` x `columns` sums, `depth` products of each per step.
+/// A block computes `rows` x `columns` sums, over `depth` bytes of each per
+/// step.
 struct Tile {
   int64_t rows, columns, depth;
   /// How many warps share the rows, the columns and a step's depth.
   int64_t rowWarps, columnWarps, depthWarps;
   /// How many steps shared memory holds.
   int64_t stages;
+  /// How many blocks share the depth.
+  int64_t splits = 1;
   /// How many adjacent channels a lane holds, and so stores at once.
   int64_t runWidth = 0;
 
@@ -28,40 +32,65 @@ struct Tile {
   int64_t getLaneSums() const {
     return getWarpRows() * getWarpColumns() / warpLanes;
   }
-  int64_t getStageBytes() const { return (rows + columns) * depth; }
+  /// How many `mma` a warp has along its rows and its columns, and how many
+  /// rounds of them in a step.
+  int64_t getRowMmas() const { return getWarpRows() / mmaRows; }
+  int64_t getColumnMmas() const { return getWarpColumns() / mmaColumns; }
+  int64_t getRounds() const { return depth / mmaDepth / depthWarps; }
 
   /// The channel, within its warp's columns, that the `index`th of the sums of
   /// one row stands for in the lane with the given `t`. The weights are
   /// permuted to match, so results leave in wide stores without crossing lanes.
-  template <typename Index>
-  Index getChannel(Index t, int64_t index) const {
-    return t * runWidth + (index / runWidth * 4 * runWidth + index % runWidth);
+  Int getChannel(Int t, Int index) const {
+    return t * runWidth +
+           (index / runWidth * (4 * runWidth) + index % runWidth);
+  }
+  /// The channel, within the tile's, that a column of B stands for.
+  Int getChannelAt(Int column) const {
+    Int inWarp = column % getWarpColumns();
+    return column - inWarp +
+           getChannel(column % mmaColumns / 2,
+                      inWarp / mmaColumns * 2 + column % 2);
   }
 
-  /// "ROWSxCOLUMNSxDEPTH".
+  /// "ROWSxCOLUMNSxDEPTH", and "/SPLITS" if there are several.
   std::string getName() const;
 };
+
+/// A product cut into tiles.
+struct Tiling {
+  Tiling(const Gemm &gemm, const Operands &operands, const Tile &tile);
+
+  /// Those of one product.
+  int64_t rowTiles;
+  /// They cover the outputs' spare room too.
+  int64_t columnTiles;
+  /// Of one block.
+  int64_t steps;
+  int64_t blocks;
+};
+
+/// Tells apart the products that may have different best tiles.
+std::string describeProblem(const Gemm &gemm, const Operands &operands);
 
 class TileChooser {
 public:
   explicit TileChooser(Architecture architecture)
       : architecture(architecture) {}
 
-  /// Makes the named tile win wherever it fits, or reports an error.
-  mlir::LogicalResult prefer(llvm::StringRef name, mlir::Location location);
+  /// Makes a tile win wherever it fits, or reports an error. `choice` is the
+  /// tile's name, after "PROBLEM=" if it is for one problem only.
+  mlir::LogicalResult prefer(llvm::StringRef choice, mlir::Location location);
 
   /// The tile with the lowest estimated cost.
   Tile choose(const Gemm &gemm, const Operands &operands) const;
 
-private:
   Architecture architecture;
-  const Tile *preferred = nullptr;
-};
 
-/// The weights in the order in which blocks copy them and `ldmatrix` reads
-/// them, so that both are linear: by column tile, then 32 of depth, then 8
-/// columns, then 16 of depth, then column.
-std::vector<char> packWeights(const Gemm &gemm, const Tile &tile);
+private:
+  /// By problem, with the empty one for any.
+  llvm::StringMap<std::string> preferred;
+};
 
 } // namespace qfuse::cuda
 

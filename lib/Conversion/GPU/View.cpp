@@ -23,6 +23,9 @@ View View::layOut(Type tensor, std::optional<unsigned> packed) {
     int64_t bytes = view.shape[*packed] * view.getElementBytes();
     int64_t unit =
         std::clamp<int64_t>(llvm::PowerOf2Ceil(bytes), 4, chunkBytes);
+    // Rows that start on a sector are worth an eighth more memory.
+    if (bytes >= 8 * chunkBytes)
+      unit = sectorBytes;
     view.strides[*packed] = 1;
     stride = view.room[*packed] =
         llvm::alignTo(bytes, unit) / view.getElementBytes();
@@ -37,7 +40,9 @@ View View::layOut(Type tensor, std::optional<unsigned> packed) {
 }
 
 int64_t View::getElementBytes() const {
-  return element.isF32() ? 4 : kernel::getStorage(element).bits / 8;
+  return (isa<FloatType>(element) ? element.getIntOrFloatBitWidth()
+                                  : kernel::getStorage(element).bits) /
+         8;
 }
 
 int64_t View::getSpanBytes() const {
@@ -84,12 +89,28 @@ int64_t View::getAccessWidth(unsigned axis, int64_t limit) const {
   return multiples & -multiples;
 }
 
-View View::slice(unsigned axis, int64_t begin, int64_t size) const {
+View View::slice(unsigned axis, int64_t begin, int64_t size,
+                 int64_t step) const {
   View part = *this;
   part.offset += begin * strides[axis];
   part.shape[axis] = size;
-  part.room[axis] = begin + size == shape[axis] ? room[axis] - begin : size;
+  part.strides[axis] *= step;
+  part.room[axis] =
+      step == 1 && begin + size == shape[axis] ? room[axis] - begin : size;
   return part;
+}
+
+View View::asBytes(unsigned axis) const {
+  View bytes = *this;
+  int64_t size = getElementBytes();
+  bytes.element = IntegerType::get(element.getContext(), 8);
+  bytes.offset *= size;
+  for (int64_t &stride : bytes.strides)
+    stride *= size;
+  bytes.strides[axis] = strides[axis];
+  bytes.shape[axis] *= size;
+  bytes.room[axis] *= size;
+  return bytes;
 }
 
 View View::transpose(ArrayRef<int64_t> permutation) const {

@@ -17,6 +17,9 @@ using Extents = llvm::SmallVector<int64_t, 4>;
 /// The widest access to memory, and the alignment of every buffer.
 inline constexpr int64_t chunkBytes = 16;
 
+/// The unit in which global memory moves.
+inline constexpr int64_t sectorBytes = 32;
+
 /// The shape of a tensor type, with a scalar as one element on one axis.
 Extents getExtents(mlir::Type tensor);
 
@@ -40,6 +43,7 @@ struct View {
   /// The bytes from the first element to the end of the last.
   int64_t getSpanBytes() const;
   bool isRowMajor() const;
+  bool hasSpareRoom() const { return room != shape; }
   /// The axis along which elements are adjacent, if there is one.
   std::optional<unsigned> getUnitAxis() const;
   /// Whether `axis` is the only one that may have spare room.
@@ -49,7 +53,10 @@ struct View {
   int64_t getAccessWidth(unsigned axis, int64_t limit) const;
 
   /// Only a slice that ends the axis inherits its spare room.
-  View slice(unsigned axis, int64_t begin, int64_t size) const;
+  View slice(unsigned axis, int64_t begin, int64_t size,
+             int64_t step = 1) const;
+  /// The same memory as bytes, of which those of an element are on `axis`.
+  View asBytes(unsigned axis) const;
   View transpose(llvm::ArrayRef<int64_t> permutation) const;
   View broadcast(llvm::ArrayRef<int64_t> to) const;
   /// Fails if the elements would have to move.

@@ -1,4 +1,4 @@
-// Convolutions and matrix products as sums of integers.
+// Convolutions and matrix products as sums of integers, or else of floats.
 
 #include "KernelBuilder.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -15,41 +15,45 @@ static ShapedType getWeightType(WeightedOpInterface anchor) {
   return cast<ShapedType>(anchor.getWeightMutable().get().getType());
 }
 
-/// The weights less their zero points, with the result's channels first.
-FailureOr<std::vector<int8_t>>
-KernelBuilder::readWeights(WeightedOpInterface anchor) {
-  Value weight = getOuterCodes(anchor.getWeightMutable().get());
-  std::optional<std::vector<int32_t>> codes = readCodes(weight);
-  if (!codes)
-    return refuse(anchor) << "its weight is not a constant";
-  ArrayRef<int64_t> shape = getWeightType(anchor).getShape();
-  if (isa<qfuse::MatMulOp>(anchor) && shape.size() != 2)
-    return refuse(anchor) << "its weight is not a matrix";
+/// The largest distance of a code of `channel` from its zero point.
+static int64_t getReach(Quantizer channel) {
+  return std::max(channel.zeroPoint - channel.storage.getMin(),
+                  channel.storage.getMax() - channel.zeroPoint);
+}
+
+/// The largest sum of distances from the zero point in any channel of the codes
+/// `weight`. Nothing if 8-bit products cannot make up the anchor's sum.
+static std::optional<int64_t> getMagnitude(WeightedOpInterface anchor,
+                                           Value weight) {
   Grid grid = Grid::of(weight);
+  ArrayRef<int64_t> shape = getWeightType(anchor).getShape();
   unsigned axis = *anchor.getWeightChannelAxis();
   if (grid.getAxis().value_or(axis) != axis)
-    return refuse(anchor)
-           << "its weight's scales do not run along the output channels";
-
-  std::vector<int8_t> weights(codes->size());
-  size_t depth = weights.size() / shape[axis];
-  SmallVector<size_t> filled(shape[axis]);
+    return std::nullopt;
   SmallVector<Quantizer> channels = grid.getChannels();
+  bool isBytes = grid.getStorage().bits == 8;
+
+  auto matmul = dyn_cast<qfuse::MatMulOp>(*anchor);
+  if (matmul && (shape.size() > 2 || !isConstant(weight))) {
+    if (!isBytes || !llvm::all_equal(llvm::map_to_vector(
+                        channels, std::mem_fn(&Quantizer::zeroPoint))))
+      return std::nullopt;
+    return getReach(channels.front()) *
+           shape[shape.size() - 2 + matmul.getTransposeWeight()];
+  }
+
+  std::vector<int32_t> codes = *readCodes(weight);
+  SmallVector<int64_t> sums(shape[axis]);
   bool fits = true;
   forEachRun(shape, axis, [&](size_t begin, size_t end, size_t channel) {
-    int64_t zeroPoint = channels[grid.isPerTensor() ? 0 : channel].zeroPoint;
-    int8_t *to = &weights[channel * depth + filled[channel]];
+    int64_t zeroPoint = channels[channel % channels.size()].zeroPoint;
     for (size_t i = begin; i < end; ++i) {
-      int64_t value = (*codes)[i] - zeroPoint;
-      fits &= llvm::isInt<8>(value);
-      *to++ = value;
+      sums[channel] += std::abs(codes[i] - zeroPoint);
+      fits &= llvm::isInt<8>(codes[i] - zeroPoint);
     }
-    filled[channel] += end - begin;
   });
-  if (!fits)
-    return refuse(anchor) << "its weights less their zero point do not fit in "
-                             "int8; quantize them symmetrically";
-  return weights;
+  return fits || isBytes ? std::optional(*llvm::max_element(sums))
+                         : std::nullopt;
 }
 
 namespace {
@@ -118,7 +122,9 @@ void KernelBuilder::scaleSum(WeightedOpInterface anchor, Value sum,
         element, getConstant<float>(anchor.getBiasFactor(), {}));
   }
 
-  Value real = arith::SIToFPOp::create(inside, inside.getF32Type(), sum);
+  Value real = sum.getType().isF32()
+                   ? sum
+                   : arith::SIToFPOp::create(inside, inside.getF32Type(), sum);
   real = math::FmaOp::create(inside, real, factor, offset);
   if (!tail) {
     elements[result] = real;
@@ -131,80 +137,75 @@ void KernelBuilder::scaleSum(WeightedOpInterface anchor, Value sum,
       RoundOp::create(inside, real, zeroPoint, tail->min, tail->max);
 }
 
-LogicalResult KernelBuilder::addAnchor(WeightedOpInterface anchor) {
-  auto conv = dyn_cast<qfuse::ConvOp>(*anchor);
-  auto matmul = dyn_cast<qfuse::MatMulOp>(*anchor);
-  if (!conv && !matmul)
-    return refuse(anchor) << "no kernel computes "
-                          << anchor->getName().stripDialect();
-  Value input = getOuterCodes(anchor.getInputMutable().get());
-  Value weight = getOuterCodes(anchor.getWeightMutable().get());
-  if (!input || !weight)
-    return refuse(anchor) << "it is left in float, and only int8 kernels "
-                             "exist; quantize its input and its weight";
-  if (!Grid::of(input).isPerTensor())
-    return refuse(anchor) << "its input has one scale per channel";
-  if (conv && conv.getBias() && !isConstant(conv.getBias()))
-    return refuse(anchor) << "its bias is not a constant";
-  FailureOr<std::vector<int8_t>> weights = readWeights(anchor);
-  if (failed(weights))
-    return failure();
+/// `value` as a tensor outside the unit; null if the unit has to compute it.
+Value KernelBuilder::getOuterFloats(Value value) {
+  if (std::optional<std::vector<float>> floats = readFloats(value))
+    return createConstant(outside, value.getLoc(), value.getType(), *floats);
+  Value codes = getOuterCodes(value);
+  if (!codes)
+    return getOuter(value);
+  KernelBuilder builder(DequantizeOp::create(outside, value.getType(), codes));
+  return succeeded(builder.build()) ? unit->getPrevNode()->getResult(0)
+                                    : Value();
+}
 
-  // sum((x - z) * w) = sum(x * w) - z * sum(w), if padding holds z too.
-  Quantizer quantizer = Grid::of(input).getChannel();
-  int64_t channels =
-      getWeightType(anchor).getDimSize(*anchor.getWeightChannelAxis());
-  int64_t depth = weights->size() / channels;
-  int64_t largest =
-      std::max({-quantizer.storage.getMin(), quantizer.storage.getMax(),
-                quantizer.zeroPoint - quantizer.storage.getMin(),
-                quantizer.storage.getMax() - quantizer.zeroPoint});
-  SmallVector<int32_t> terms;
-  SmallVector<double> scales;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    int64_t total = 0, magnitude = 0;
-    for (int8_t value : ArrayRef(*weights).slice(channel * depth, depth)) {
-      total += value;
-      magnitude += std::abs(value);
-    }
-    if (magnitude * largest > INT32_MAX)
-      return refuse(anchor)
-             << "its sum of " << depth << " products could overflow 32 bits";
-    terms.push_back(-quantizer.zeroPoint * total);
-    scales.push_back(static_cast<double>(quantizer.scale) *
-                     Grid::of(weight).getChannel(channel).scale *
-                     (matmul ? matmul.getAlpha().convertToFloat() : 1));
+LogicalResult KernelBuilder::addAnchor(WeightedOpInterface anchor) {
+  Value realInput = anchor.getInputMutable().get(),
+        realWeight = anchor.getWeightMutable().get();
+  auto matmul = dyn_cast<qfuse::MatMulOp>(*anchor);
+  if (int64_t rank = getWeightType(anchor).getRank();
+      matmul &&
+      (rank == 1 || (rank > 2 && matmul.getInput().getType().getRank() == 1)))
+    return refuse(anchor) << "no kernel multiplies by a vector, or a vector by "
+                             "a batch of matrices";
+  if (!matmul && !llvm::all_of(anchor->getOperands().drop_front(), isConstant))
+    return refuse(anchor) << "its weight or bias is not a constant";
+
+  Value input = getOuterCodes(realInput), weight = getOuterCodes(realWeight);
+  std::optional<int64_t> magnitude;
+  if (input && weight && Grid::of(input).isPerTensor())
+    magnitude = getMagnitude(anchor, weight);
+  int64_t channels = cast<ShapedType>(anchor->getResultTypes()[0])
+                         .getDimSize(*anchor.getResultChannelAxis());
+  SmallVector<double> scales(channels,
+                             matmul ? matmul.getAlpha().convertToFloat() : 1);
+  if (magnitude) {
+    Quantizer quantizer = Grid::of(input).getChannel();
+    if (*magnitude * getReach(quantizer) > INT32_MAX)
+      return refuse(anchor) << "its sum could overflow 32 bits";
+    Grid grid = Grid::of(weight);
+    for (auto [channel, scale] : llvm::enumerate(scales))
+      scale *= static_cast<double>(quantizer.scale) *
+               grid.getChannel(channel % grid.getNumChannels()).scale;
+  } else {
+    input = getOuterFloats(realInput);
+    weight = getOuterFloats(realWeight);
+    if (!input || !weight)
+      return refuse(anchor) << "its supergroup computes its input";
   }
 
-  SmallVector<int64_t> shape{channels, depth};
-  if (conv)
-    shape = llvm::to_vector(getWeightType(anchor).getShape());
-  Value packed = ConstantOp::create(
-      outside, RankedTensorType::get(shape, outside.getI8Type()),
-      ArrayRef(reinterpret_cast<const char *>(weights->data()),
-               weights->size()));
   if (matmul && matmul.getTransposeInput()) {
     auto type = cast<RankedTensorType>(input.getType());
     input = TransposeOp::create(
         outside, type.clone({type.getDimSize(1), type.getDimSize(0)}), input,
         ArrayRef<int64_t>{1, 0});
   }
-  FailureOr<Value> sum =
-      reduce(anchor, input,
-             [=, this](TypeRange results,
-                       ValueRange sides) mutable -> KernelOpInterface {
-               if (!conv)
-                 return kernel::MatMulOp::create(outside, results, input,
-                                                 packed, sides);
-               return kernel::ConvOp::create(outside, results, input, packed,
-                                             conv.getWindow(), conv.getGroups(),
-                                             quantizer.zeroPoint, sides);
-             });
+  auto create = [=, this](TypeRange results,
+                          ValueRange sides) mutable -> KernelOpInterface {
+    if (matmul)
+      return kernel::MatMulOp::create(outside, results, input, weight,
+                                      matmul.getTransposeWeight(), sides);
+    if (auto conv = dyn_cast<qfuse::ConvOp>(*anchor))
+      return kernel::ConvOp::create(outside, results, input, weight,
+                                    conv.getWindow(), conv.getGroups(), sides);
+    auto conv = cast<qfuse::ConvTransposeOp>(*anchor);
+    return kernel::ConvTransposeOp::create(outside, results, input, weight,
+                                           conv.getWindow(), conv.getGroups(),
+                                           sides);
+  };
+  FailureOr<Value> sum = reduce(anchor, input, create);
   if (failed(sum))
     return failure();
-  Value term = getConstant<int32_t>(
-      terms, getShapeAlong(anchor->getResult(0), *anchor.getResultChannelAxis(),
-                           channels));
-  scaleSum(anchor, inside.createOrFold<arith::AddIOp>(*sum, term), scales);
+  scaleSum(anchor, *sum, scales);
   return success();
 }

@@ -1,7 +1,9 @@
 qfuse_add_library(QFuseToKernels
   Anchors.cpp
   ConvertToKernels.cpp
+  ForeignNodes.cpp
   KernelBuilder.cpp
+  MergeMaps.cpp
   Ops.cpp
   Pools.cpp
 

@@ -1,6 +1,7 @@
 // Checks what kernels need of a model, then builds one per group or lone op.
 
 #include "KernelBuilder.h"
+#include "Steps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
 #include "qfuse/Dialect/Constants.h"
@@ -43,16 +44,6 @@ static LogicalResult checkType(Value value,
 }
 
 static LogicalResult check(func::FuncOp function) {
-  // Foreign nodes come first, since they cause unknown shapes downstream.
-  WalkResult foreign = function.walk([](Operation *op) -> WalkResult {
-    if (!isa<OpaqueOp, PickOp>(op))
-      return WalkResult::advance();
-    return refuse(op) << "no kernel computes "
-                      << op->getAttrOfType<StringAttr>("op_type").getValue();
-  });
-  if (foreign.wasInterrupted())
-    return failure();
-
   for (BlockArgument argument : function.getArguments()) {
     auto start = [&] {
       StringAttr id = getId(argument);
@@ -97,11 +88,15 @@ static LogicalResult convert(func::FuncOp function) {
                      "cannot compile the model: it needs exactly one block");
   Block &body = function.front();
   eraseDeadOps(body);
+  // Foreign nodes come first, since they cause unknown shapes downstream.
+  if (failed(lowerForeignNodes(body)))
+    return failure();
+  eraseDeadOps(body);
   if (failed(check(function)))
     return failure();
   for (Operation &op : llvm::make_early_inc_range(body.without_terminator())) {
-    if (isa<ConstantOp, ConcatOp, PadOp, ReinterpretOp, ReshapeOp, SplitOp,
-            TransposeOp, KernelOpInterface>(op))
+    if (isa<ConstantOp, ConcatOp, GatherOp, PadOp, ReinterpretOp, ReshapeOp,
+            SplitOp, TransposeOp, KernelOpInterface>(op))
       continue;
     if (isa<QuantizeOp, DequantizeOp>(op) && isConstant(op.getResult(0)))
       foldCast(&op);
@@ -109,6 +104,7 @@ static LogicalResult convert(func::FuncOp function) {
       return failure();
   }
   eraseDeadOps(body);
+  mergeMaps(body);
   return success();
 }
 

@@ -19,7 +19,7 @@ public:
 private:
   // Anchors.cpp
   mlir::LogicalResult addAnchor(WeightedOpInterface anchor);
-  mlir::FailureOr<std::vector<int8_t>> readWeights(WeightedOpInterface anchor);
+  mlir::Value getOuterFloats(mlir::Value value);
   void scaleSum(WeightedOpInterface anchor, mlir::Value sum,
                 llvm::ArrayRef<double> scales);
 

@@ -55,7 +55,9 @@ LogicalResult kernel::detail::verifyKernel(Operation *op) {
 
   SmallVector<Type> arguments;
   if (Value reduced = kernel.getReduced())
-    arguments.push_back(getScalarType(reduced.getType()));
+    arguments.push_back(isa<NormalizeOp>(op)
+                            ? Float32Type::get(op->getContext())
+                            : getScalarType(reduced.getType()));
   for (Type side : kernel.getSides().getTypes()) {
     ArrayRef<int64_t> shape = cast<ShapedType>(side).getShape();
     auto broadcasts = [](int64_t from, int64_t to) {

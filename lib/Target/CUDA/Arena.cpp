@@ -1,4 +1,4 @@
-// Best-fit allocation in the order of execution.
+// Two ways to place buffers, of which the smaller result wins.
 
 #include "Arena.h"
 
@@ -64,7 +64,8 @@ private:
 };
 } // namespace
 
-uint64_t qfuse::cuda::planArena(llvm::MutableArrayRef<Lifetime> buffers) {
+/// Best fit, in the order of execution.
+static uint64_t planInOrder(llvm::MutableArrayRef<Lifetime> buffers) {
   // At each moment, allocations come before releases.
   std::vector<std::tuple<unsigned, bool, size_t>> events;
   for (auto [index, buffer] : llvm::enumerate(buffers)) {
@@ -83,4 +84,50 @@ uint64_t qfuse::cuda::planArena(llvm::MutableArrayRef<Lifetime> buffers) {
       buffer.offset = allocator.allocate(bytes);
   }
   return allocator.getSize();
+}
+
+/// The largest first, each at the lowest offset that is free for all its life.
+static uint64_t planBySize(llvm::MutableArrayRef<Lifetime> buffers) {
+  auto waiting = llvm::to_vector(llvm::make_pointer_range(buffers));
+  std::ranges::sort(waiting, std::greater(), [](Lifetime *buffer) {
+    return std::pair(buffer->bytes, buffer);
+  });
+  std::multimap<uint64_t, const Lifetime *> placed;
+  uint64_t size = 0;
+  for (Lifetime *buffer : waiting) {
+    uint64_t bytes = llvm::alignTo(buffer->bytes, bufferAlignment), offset = 0;
+    for (auto [begin, other] : placed)
+      if (begin < offset + bytes && other->first <= buffer->last &&
+          buffer->first <= other->last)
+        offset = std::max(offset,
+                          begin + llvm::alignTo(other->bytes, bufferAlignment));
+    placed.emplace(buffer->offset = offset, buffer);
+    size = std::max(size, offset + bytes);
+  }
+  return size;
+}
+
+uint64_t qfuse::cuda::planArena(llvm::MutableArrayRef<Lifetime> buffers) {
+  // Planning by size takes quadratic time.
+  constexpr size_t maxBySize = 4096;
+  uint64_t size = planInOrder(buffers);
+  if (buffers.size() > maxBySize)
+    return size;
+  std::vector<Lifetime> other = buffers.vec();
+  uint64_t otherSize = planBySize(other);
+  if (otherSize < size)
+    llvm::copy(other, buffers.begin());
+  return std::min(size, otherSize);
+}
+
+uint64_t qfuse::cuda::getPeakBytes(llvm::ArrayRef<Lifetime> buffers) {
+  std::map<unsigned, int64_t> changes;
+  for (const Lifetime &buffer : buffers) {
+    changes[buffer.first] += buffer.bytes;
+    changes[buffer.last + 1] -= buffer.bytes;
+  }
+  int64_t live = 0, peak = 0;
+  for (auto [moment, change] : changes)
+    peak = std::max(peak, live += change);
+  return peak;
 }

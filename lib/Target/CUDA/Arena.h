@@ -21,6 +21,9 @@ struct Lifetime {
 /// and returns the arena's size.
 uint64_t planArena(llvm::MutableArrayRef<Lifetime> buffers);
 
+/// The most bytes that are in use at one moment, which no plan can go below.
+uint64_t getPeakBytes(llvm::ArrayRef<Lifetime> buffers);
+
 } // namespace qfuse::cuda
 
 #endif // QFUSE_LIB_TARGET_CUDA_ARENA_H

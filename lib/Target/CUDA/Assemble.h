@@ -11,7 +11,7 @@ namespace qfuse::cuda {
 /// Consumes a module as `--convert-qfuse-to-gpu` leaves it.
 mlir::FailureOr<runtime::Engine>
 assembleEngine(mlir::ModuleOp module, const Architecture &architecture,
-               llvm::StringRef ptxas, std::vector<LaunchInfo> &launches);
+               llvm::StringRef ptxas, EngineInfo &info);
 
 } // namespace qfuse::cuda
 

@@ -4,6 +4,6 @@ qfuse_add_library(QFuseTargetCUDA
   DeviceCalibrator.cpp
   DeviceCode.cpp
   EngineWriter.cpp
-  Translation.cpp
+  Translation.cpp Tune.cpp
 
   LINK QFuseToGPU QFuseRuntime)

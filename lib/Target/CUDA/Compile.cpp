@@ -37,11 +37,11 @@ static LogicalResult compileKernels(ModuleOp module,
 
 FailureOr<runtime::Engine>
 cuda::assembleEngine(ModuleOp module, const Architecture &architecture,
-                     StringRef ptxas, std::vector<LaunchInfo> &launches) {
+                     StringRef ptxas, EngineInfo &info) {
   prepareContext(module.getContext());
   runtime::Engine engine;
   engine.arch = architecture.capability;
-  if (failed(writePlan(module, engine, launches)) ||
+  if (failed(writePlan(module, engine, info)) ||
       failed(compileKernels(module, architecture, ptxas, engine.modules)))
     return failure();
   try {
@@ -53,22 +53,21 @@ cuda::assembleEngine(ModuleOp module, const Architecture &architecture,
   return engine;
 }
 
-FailureOr<runtime::Engine>
-qfuse::compileToEngine(ModuleOp module, const CudaOptions &options,
-                       std::vector<LaunchInfo> *launches) {
+FailureOr<runtime::Engine> qfuse::compileToEngine(ModuleOp module,
+                                                  const CudaOptions &options,
+                                                  EngineInfo *info) {
   auto architecture = cuda::Architecture::find(options.arch, module.getLoc());
   if (failed(architecture))
     return failure();
   OwningOpRef<ModuleOp> lowered = module.clone();
   auto passes = PassManager::on<ModuleOp>(module.getContext());
-  passes.addPass(createConvertToGPUPass({options.arch, options.tile}));
+  passes.addPass(
+      createConvertToGPUPass({options.arch, options.tiles, options.float16,
+                              options.pack, options.trace}));
   if (failed(passes.run(*lowered)))
     return failure();
 
-  std::vector<LaunchInfo> infos;
-  FailureOr<runtime::Engine> engine =
-      cuda::assembleEngine(*lowered, *architecture, options.ptxas, infos);
-  if (launches && succeeded(engine))
-    *launches = std::move(infos);
-  return engine;
+  EngineInfo unwanted;
+  return cuda::assembleEngine(*lowered, *architecture, options.ptxas,
+                              info ? *info : unwanted);
 }

@@ -22,9 +22,9 @@ static runtime::Engine compile(size_t bins) {
   OwningOpRef<ModuleOp> program =
       bins ? cuda::buildEntropyProgram(&context, bins)
            : cuda::buildHistogramProgram(&context, architecture);
-  std::vector<LaunchInfo> launches;
+  EngineInfo info;
   FailureOr<runtime::Engine> engine =
-      cuda::assembleEngine(*program, architecture, /*ptxas=*/"", launches);
+      cuda::assembleEngine(*program, architecture, /*ptxas=*/"", info);
   if (failed(engine))
     throw runtime::Error("cannot compile the calibration kernels");
   return std::move(*engine);

@@ -24,10 +24,11 @@ public:
       : module(module), host(*module.getOps<func::FuncOp>().begin()),
         symbols(module), engine(engine) {}
 
-  LogicalResult write(std::vector<LaunchInfo> &launches);
+  LogicalResult write(EngineInfo &info);
 
 private:
-  void placeBuffers();
+  /// Returns the peak of the live bytes.
+  uint64_t placeBuffers();
   Argument locate(Value buffer);
   LogicalResult describe(ValueRange buffers, ArrayAttr attributes,
                          StringRef role, std::vector<runtime::Tensor> &tensors);
@@ -45,7 +46,7 @@ static Value getWhole(Value buffer) {
   return view ? view.getSource() : buffer;
 }
 
-void EngineWriter::placeBuffers() {
+uint64_t EngineWriter::placeBuffers() {
   llvm::MapVector<Value, Lifetime> lifetimes;
   auto use = [&](Value buffer, unsigned moment) {
     Value whole = getWhole(buffer);
@@ -66,7 +67,6 @@ void EngineWriter::placeBuffers() {
     places[constant] = {Argument::Buffer::Weights, offset};
   }
 
-  // Inputs stay intact, so that an inference can be replayed.
   unsigned moment = 0;
   for (Value input : host.getArguments())
     use(input, moment);
@@ -75,8 +75,6 @@ void EngineWriter::placeBuffers() {
       use(buffer, moment);
     ++moment;
   }
-  for (Value input : host.getArguments())
-    use(input, moment);
   for (Value output : host.front().getTerminator()->getOperands())
     use(output, moment);
 
@@ -84,6 +82,7 @@ void EngineWriter::placeBuffers() {
   engine.arenaBytes = planArena(planned);
   for (auto [buffer, lifetime] : llvm::zip_equal(lifetimes.keys(), planned))
     places[buffer] = {Argument::Buffer::Arena, lifetime.offset};
+  return getPeakBytes(planned);
 }
 
 Argument EngineWriter::locate(Value buffer) {
@@ -126,8 +125,8 @@ static std::array<uint32_t, 3> getExtents(gpu::KernelDim3 size) {
   return {get(size.x), get(size.y), get(size.z)};
 }
 
-LogicalResult EngineWriter::write(std::vector<LaunchInfo> &launches) {
-  placeBuffers();
+LogicalResult EngineWriter::write(EngineInfo &info) {
+  info = {.liveBytes = placeBuffers()};
   if (failed(describe(host.getArguments(), host.getArgAttrsAttr(), "input",
                       engine.inputs)) ||
       failed(describe(host.front().getTerminator()->getOperands(),
@@ -149,13 +148,18 @@ LogicalResult EngineWriter::write(std::vector<LaunchInfo> &launches) {
     launch.block = getExtents(op.getBlockSizeOperandValues());
     for (Value buffer : op.getKernelOperands())
       launch.arguments.push_back(locate(buffer));
-    launches.push_back({op->getAttrOfType<StringAttr>(familyAttrName).str(),
-                        op->hasAttr(tensorCoresAttrName)});
+    auto getText = [&](StringRef name) {
+      auto text = op->getAttrOfType<StringAttr>(name);
+      return text ? text.str() : "";
+    };
+    info.launches.push_back({getText(familyAttrName),
+                             op->hasAttr(tensorCoresAttrName),
+                             getText(tileAttrName), getText(problemAttrName)});
   }
   return success();
 }
 
 LogicalResult cuda::writePlan(ModuleOp module, runtime::Engine &engine,
-                              std::vector<LaunchInfo> &launches) {
-  return EngineWriter(module, engine).write(launches);
+                              EngineInfo &info) {
+  return EngineWriter(module, engine).write(info);
 }

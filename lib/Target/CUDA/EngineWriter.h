@@ -11,7 +11,7 @@ namespace qfuse::cuda {
 /// as `--convert-qfuse-to-gpu` leaves it. Launches refer to the `gpu.module`s
 /// by their order.
 mlir::LogicalResult writePlan(mlir::ModuleOp module, runtime::Engine &engine,
-                              std::vector<LaunchInfo> &launches);
+                              EngineInfo &info);
 
 } // namespace qfuse::cuda
 

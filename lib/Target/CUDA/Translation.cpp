@@ -2,10 +2,12 @@
 
 #include "qfuse/Target/CUDA/Translation.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Tools/mlir-translate/Translation.h"
-#include "qfuse/Dialect/Ops.h"
+#include "qfuse/Conversion/Kernels/Ops.h"
 #include "qfuse/Target/CUDA/Compile.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -28,22 +30,34 @@ void qfuse::registerCudaTranslations() {
   static cl::opt<std::string> ptxas(
       "ptxas", cl::desc("The ptxas with which to add cubins to an engine"),
       cl::value_desc("path"));
-  static cl::opt<std::string> tile(
+  static cl::list<std::string> tiles(
       "tile", cl::desc("A tile, such as 128x64x64, to use wherever it fits"));
+  static cl::opt<bool> float16(
+      "float16", cl::desc("Run float layers on half-precision tensor cores"));
+  static cl::opt<bool> pack("pack", cl::init(true),
+                            cl::desc("Let independent kernels share a launch"));
+  static cl::opt<bool> trace("trace",
+                             cl::desc("Also return each kernel's results"));
 
   auto add = [](StringRef name, StringRef description, auto write) {
     TranslateFromMLIRRegistration(
         name, description,
         [write](ModuleOp module, raw_ostream &output) -> LogicalResult {
           FailureOr<runtime::Engine> engine =
-              compileToEngine(module, {arch, ptxas, tile});
+              compileToEngine(module, {arch,
+                                       ptxas,
+                                       {tiles.begin(), tiles.end()},
+                                       float16,
+                                       pack,
+                                       trace});
           if (succeeded(engine))
             write(*engine, output);
           return engine;
         },
         [](DialectRegistry &registry) {
-          registry
-              .insert<QFuseDialect, func::FuncDialect, quant::QuantDialect>();
+          registry.insert<QFuseDialect, kernel::QKernelDialect,
+                          arith::ArithDialect, func::FuncDialect,
+                          math::MathDialect, quant::QuantDialect>();
         });
   };
   add("export-engine", "Compile an optimized model to an engine", writeEngine);

@@ -270,6 +270,29 @@ StringAttr Importer::makeRecord(const Node &node) {
   return serialize(kept);
 }
 
+/// What a Softmax or LayerNormalization computes; null for other nodes.
+static NormAttr getNorm(Builder &builder, const Node &node) {
+  bool isSoftmax = node.getOpType() == "Softmax";
+  if (!node.isStandard() || !node[0].shape ||
+      !(isSoftmax ? node.matches(1, 1, {"axis"})
+                  : node.getOpType() == "LayerNormalization" &&
+                        node.matches(2, 3, {"axis", "epsilon", "stash_type"})))
+    return {};
+  // Before opset 13, Softmax flattens the axes from its own to the last.
+  bool isOld = isSoftmax && node.opset < 13;
+  size_t rank = node[0].shape->size();
+  std::optional<unsigned> axis =
+      normalizeAxis(node.getInt("axis", isOld ? 1 : -1), rank);
+  if (!axis)
+    return {};
+  if (isSoftmax)
+    return builder.getAttr<NormAttr>(NormKind::Softmax, *axis,
+                                     isOld ? rank - 1 : *axis, FloatAttr());
+  return builder.getAttr<NormAttr>(
+      NormKind::Layer, *axis, rank - 1,
+      builder.getF32FloatAttr(node.getFloat("epsilon", 1e-5F)));
+}
+
 Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
                                   Inference &inference) {
   SmallVector<Value> operands;
@@ -306,6 +329,7 @@ Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
                     .Cases({"Shape", "Size"}, Reads::Shape)
                     .Cases({"ArgMax", "ArgMin"}, Reads::Order)
                     .Default(std::nullopt));
+  op.setComputesAttr(getNorm(builder, node));
   if (keepsInfo)
     op->setDiscardableAttr(record::info, builder.getArrayAttr(infos));
   return op;

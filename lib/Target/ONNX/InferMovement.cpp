@@ -37,16 +37,16 @@ static Shape &copyAxes(const Shape &input, Inference &out) {
   return out.results[0].shape.emplace(input);
 }
 
-/// Says that `count` elements are picked along an axis that the result keeps in
-/// its place, the `i`th from `source(i)`. A long list is not worth its memory.
-static void pickAlong(unsigned axis, int64_t count,
-                      function_ref<int64_t(int64_t)> source, Inference &out) {
-  constexpr int64_t maxIndices = 4096;
+/// Says that `count` elements are picked along an axis, the `i`th from
+/// `source(i)`. Fails for a long list, which is not worth its memory.
+static bool listIndices(unsigned axis, int64_t count,
+                        function_ref<int64_t(int64_t)> source, Inference &out) {
+  constexpr int64_t maxIndices = 16384;
   if (count < 1 || count > maxIndices)
-    return;
-  out.axes[axis] = axis;
+    return false;
   out.indices.resize(out.axes.size());
   append_range(out.indices[axis], map_range(seq(count), source));
+  return true;
 }
 
 /// `axes` counted from the front, if they exist and differ.
@@ -284,12 +284,9 @@ static void inferSlice(const Node &node, Inference &out) {
   for (auto [axis, slice] : enumerate(*slices)) {
     shape[axis] = slice.count;
     out.all &= slice.isWhole;
-    if (slice.isWhole)
+    auto source = [&](int64_t i) { return slice.start + i * slice.step; };
+    if (slice.isWhole || listIndices(axis, slice.count, source, out))
       out.axes[axis] = axis;
-    else
-      pickAlong(
-          axis, slice.count,
-          [&](int64_t i) { return slice.start + i * slice.step; }, out);
   }
 }
 
@@ -311,16 +308,15 @@ static void inferGather(const Node &node, Inference &out) {
 
   const Tensor *indices = node.getConstant(1);
   int64_t extent = (*input)[*gathered];
-  if (!indices || indices->shape.size() != 1 ||
-      !isSignedInteger(indices->type) || extent == dynamic)
+  if (!indices || !isSignedInteger(indices->type) || extent == dynamic)
     return;
-  pickAlong(
-      *gathered, std::ssize(*indices),
-      [&](int64_t i) {
-        int64_t index = indices->getInteger(i);
-        return index < 0 ? index + extent : index;
-      },
-      out);
+  auto source = [&](int64_t i) {
+    int64_t index = indices->getInteger(i);
+    return index < 0 ? index + extent : index;
+  };
+  if (listIndices(*gathered, std::ssize(*indices), source, out) &&
+      indices->shape.size() == 1)
+    out.axes[*gathered] = *gathered;
 }
 
 static void inferGatherElements(const Node &node, Inference &out) {
@@ -427,7 +423,9 @@ static void inferTile(const Node &node, Inference &out) {
     int64_t extent = shape[axis];
     shape[axis] = multiply({extent, count});
     out.axes[axis] = -1;
-    pickAlong(axis, shape[axis], [&](int64_t i) { return i % extent; }, out);
+    if (listIndices(
+            axis, shape[axis], [&](int64_t i) { return i % extent; }, out))
+      out.axes[axis] = axis;
   }
   out.all = !is_contained(*repeats, 0);
 }
@@ -484,6 +482,41 @@ static int64_t scaleExtent(int64_t extent, float scale) {
   return isSure ? static_cast<int64_t>(scaled) : dynamic;
 }
 
+/// Lists the indices of a nearest Resize from `extent` to `count` elements. The
+/// arithmetic is in float, as ONNX Runtime's is.
+static void listNearest(const Node &node, unsigned axis, int64_t extent,
+                        int64_t count, float scale, Inference &out) {
+  bool isOld = node.opset < 11;
+  StringRef coordinates = node.getString("coordinate_transformation_mode",
+                                         isOld ? "asymmetric" : "half_pixel");
+  StringRef rounding =
+      !isOld      ? node.getString("nearest_mode", "round_prefer_floor")
+      : scale < 1 ? "ceil"
+                  : "floor";
+  if (extent < 1 || !(scale > 0) ||
+      !is_contained(
+          {"align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel"},
+          coordinates))
+    return;
+  auto source = [&](int64_t index) -> int64_t {
+    auto x = static_cast<float>(index);
+    if (coordinates == "asymmetric")
+      x /= scale;
+    else if (count == 1 && coordinates != "half_pixel")
+      x = 0;
+    else if (coordinates == "align_corners")
+      x = x * (extent - 1) / (count - 1);
+    else
+      x = (x + 0.5F) / scale - 0.5F;
+    double nearest = rounding == "floor"               ? std::floor(x)
+                     : rounding == "ceil"              ? std::ceil(x)
+                     : rounding == "round_prefer_ceil" ? std::floor(x + 0.5)
+                                                       : std::ceil(x - 0.5);
+    return std::clamp<double>(nearest, 0, extent - 1);
+  };
+  listIndices(axis, count, source, out);
+}
+
 static void inferResize(const Node &node, Inference &out) {
   const Shape *input = pickFromInput(node, out, /*all=*/false);
   StringRef coordinates = node.getString("coordinate_transformation_mode", "");
@@ -515,8 +548,17 @@ static void inferResize(const Node &node, Inference &out) {
       shape[axis] = sizes.size() == axes->size() ? sizes[i] : dynamic;
       factor = divide(shape[axis], (*input)[axis]);
     }
-    if (factor != 1)
+    if (factor != 1) {
       out.axes[axis] = -1;
+      // Runtimes disagree on whether a scale that changes no extent does
+      // anything.
+      if (shape[axis] != (*input)[axis])
+        listNearest(node, axis, (*input)[axis], shape[axis],
+                    scales.size() == axes->size()
+                        ? scales[i]
+                        : static_cast<float>(shape[axis]) / (*input)[axis],
+                    out);
+    }
     out.all &= factor > 0;
   }
   if (shifts)

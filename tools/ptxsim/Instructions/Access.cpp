@@ -29,22 +29,31 @@ void takeOrdering(Decoder &d, Space space) {
 }
 
 void countGlobal(Warp &warp, const Addresses &addresses, LaneMask lanes,
-                 unsigned bytes) {
+                 unsigned bytes, const Row *sizes) {
   // An aligned access of at most 16 bytes lies in one sector. Addresses mostly
   // rise with the lane, which spares the search.
+  Counters &counters = warp.block->counters;
   Addresses sectors;
-  auto *end = sectors.begin();
+  Row used;
+  size_t count = 0;
   uint64_t highest = 0;
   forEachLane(lanes, [&](unsigned lane) {
     uint64_t sector = addresses[lane] / 32;
-    if (sector > highest ||
-        (sector < highest && std::find(sectors.begin(), end, sector) == end))
-      *end++ = sector;
+    size_t index = count;
+    for (size_t i = count; sector <= highest && index == count && i-- > 0;)
+      index = sectors[i] == sector ? i : index;
+    if (index == count) {
+      sectors[count] = sector;
+      used[count++] = 0;
+    }
+    unsigned size = sizes ? (*sizes)[lane] : bytes;
+    used[index] |= ((1U << size) - 1) << addresses[lane] % 32;
+    counters.globalBytes += size;
     highest = std::max(highest, sector);
   });
-  Counters &counters = warp.block->counters;
-  counters.globalBytes += std::popcount(lanes) * bytes;
-  counters.globalSectors += end - sectors.begin();
+  counters.globalSectors += count;
+  for (size_t i = 0; i < count; ++i)
+    counters.usedBytes += std::popcount(used[i]);
 }
 
 /// The passes beyond the first that `lanes` need. The 32 banks are taken as

@@ -33,9 +33,10 @@ inline Addresses addressesOf(const Warp &warp, const Instruction &in,
   return addresses;
 }
 
-/// Count one access of a warp, with `bytes` for each of `lanes`.
+/// Count one access of a warp, with `bytes` for each of `lanes` unless they
+/// have `sizes` of their own.
 void countGlobal(Warp &warp, const Addresses &addresses, LaneMask lanes,
-                 unsigned bytes);
+                 unsigned bytes, const Row *sizes = nullptr);
 void countShared(Warp &warp, const Instruction &in, const Addresses &addresses,
                  LaneMask lanes, unsigned bytes);
 

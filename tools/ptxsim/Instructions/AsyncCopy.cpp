@@ -34,10 +34,9 @@ void runCopy(Warp &warp, const Instruction &in, LaneMask lanes) {
         block.global.read<Size>(from[lane], block.accessor, thread, used);
     used == Size ? std::memcpy(target, source, Size)
                  : std::memcpy(target, source, used);
-    block.counters.globalBytes += used;
     readers |= laneBits[lane];
   });
-  countGlobal(warp, from, readers, 0);
+  countGlobal(warp, from, readers, Size, &warp.registers[in.sources[2]]);
   countShared(warp, in, to, lanes, Size);
 }
 

@@ -9,7 +9,7 @@ namespace qfuse::ptxsim {
 namespace {
 
 /// Beside the values of `takeReduction`.
-constexpr int32_t exchange = -1;
+constexpr int32_t exchange = -1, increment = -2;
 
 template <typename T>
 void runAtomic(Warp &warp, const Instruction &in, LaneMask lanes) {
@@ -17,8 +17,9 @@ void runAtomic(Warp &warp, const Instruction &in, LaneMask lanes) {
   auto update = [&](unsigned lane, uint8_t *at) {
     T old, operand = warp.get<T>(in.sources[1], lane);
     std::memcpy(&old, at, sizeof old);
-    T updated = in.immediates[1] == exchange
-                    ? operand
+    T updated = in.immediates[1] == exchange ? operand
+                : in.immediates[1] == increment
+                    ? (old < operand ? old + 1 : 0)
                     : reduce(in.immediates[1], old, operand);
     std::memcpy(at, &updated, sizeof updated);
     for (unsigned word = 0; word < results.size(); ++word)
@@ -47,7 +48,9 @@ void atomic(Decoder &d) {
   takeOrdering(d, space);
   if (space != Space::Shared)
     d.noteBlockSynchronization();
-  int32_t operation = d.take("exch") ? exchange : takeReduction(d);
+  int32_t operation = d.take("exch")  ? exchange
+                      : d.take("inc") ? increment
+                                      : takeReduction(d);
   Type type = d.takeType();
   d.withType<uint32_t, int32_t, uint64_t, int64_t>(type, [&]<typename T>() {
     Slot result = HasResult ? d.takeResult(type.bits) : d.temporary();

@@ -1,4 +1,5 @@
-// `cvt` between integers and f32. Integers go by way of a 64-bit temporary.
+// `cvt` between integers and f32, and between f32 and f16. Integers go by way
+// of a 64-bit temporary.
 
 #include "Float.h"
 
@@ -106,11 +107,23 @@ void pack(Decoder &d, Type to) {
   });
 }
 
+void convertHalf(Decoder &d, Type to, Type from) {
+  Slot result = d.takeResult(to.bits), source = d.takeSource(from.bits);
+  if (from.bits == 16) {
+    d.apply([](uint16_t a) { return fromHalf(a); }, result, {source});
+    return;
+  }
+  d.expect("rn");
+  d.apply([](float a) { return toHalf(a); }, result, {source});
+}
+
 void convert(Decoder &d) {
   Type to = d.takeType();
   if (d.take("pack"))
     return pack(d, to);
   Type from = d.takeType();
+  if (to.isFloat() && from.isFloat() && to.bits + from.bits == 48)
+    return convertHalf(d, to, from);
   for (Type type : {to, from})
     if (type.isFloat() && type.bits != 32)
       d.refuse();

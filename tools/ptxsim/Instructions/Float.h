@@ -13,6 +13,11 @@ Slot takeFloat(Decoder &d, bool flush);
 /// Flushes `result` if `flush`, and clamps it to [0, 1] under `.sat`.
 void finishFloat(Decoder &d, Slot result, bool flush);
 
+inline float fromHalf(uint16_t bits) { return std::bit_cast<_Float16>(bits); }
+inline uint16_t toHalf(float value) {
+  return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
+}
+
 } // namespace qfuse::ptxsim
 
 #endif // QFUSE_TOOLS_PTXSIM_INSTRUCTIONS_FLOAT_H

@@ -1,4 +1,4 @@
-// `ldmatrix` and the int8 `mma`.
+// `ldmatrix` and `mma` on 8-bit integers and on halves.
 //
 // Lane l = 4g + t holds these parts of the operands, in register j:
 //
@@ -7,8 +7,10 @@
 //     C   row g + 8 (j / 2), column 2t + j % 2
 
 #include "Access.h"
+#include "Float.h"
 
 #include <cstring>
+#include <numeric>
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -148,13 +150,49 @@ void runMma(Warp &warp, const Instruction &in, LaneMask lanes) {
     warp.registers[in.results[j]] = sums[j];
 }
 
-template <unsigned M, unsigned K>
+/// The hardware's order of additions and its rounding are not specified.
+template <unsigned K>
+void runHalfMma(Warp &warp, const Instruction &in, LaneMask lanes) {
+  constexpr unsigned depthTiles = K / 16;
+  requireWholeWarp(warp, lanes);
+  ++warp.block->counters.mma;
+  const Slot *a = in.sources.data(), *b = a + 2 * depthTiles,
+             *c = b + depthTiles;
+  // Eight rows, or columns, of eight values.
+  auto unpack = [&](Slot slot) {
+    std::array<float, 64> values;
+    for (unsigned i = 0; i < values.size(); ++i)
+      values[i] = fromHalf(warp.registers[slot][i / 2] >> i % 2 * 16);
+    return values;
+  };
+  std::array<Row, 4> sums;
+  for (unsigned j = 0; j < sums.size(); ++j)
+    sums[j] = warp.registers[c[j]];
+  for (unsigned tile = 0; tile < 2 * depthTiles; ++tile) {
+    auto rows = unpack(a[tile]), columns = unpack(b[tile / 2]);
+    for (unsigned i = 0; i < 64; ++i) {
+      uint32_t &sum = sums[tile % 2 * 2 + i % 2][i / 2];
+      sum = std::bit_cast<uint32_t>(
+          std::inner_product(&rows[i / 8 * 8], &rows[i / 8 * 8] + 8,
+                             &columns[i % 8 * 8], std::bit_cast<float>(sum)));
+    }
+  }
+  for (unsigned j = 0; j < sums.size(); ++j)
+    warp.registers[in.results[j]] = sums[j];
+}
+
+enum MmaKind { Integers, Halves };
+
+/// K counts bytes.
+template <unsigned M, unsigned K, MmaKind Kind = Integers>
 void emitMma(Decoder &d, int32_t flags) {
   Handler *handler = runMma<M, K, multiplyTile>;
 #ifdef __x86_64__
   if (useAvx2())
     handler = withAvx2<runMma<M, K, multiplyTileAvx2>>;
 #endif
+  if (Kind == Halves)
+    handler = vectorized<runHalfMma<K>>();
   auto results = d.takeVector(M / 4);
   std::vector<Slot> sources;
   for (unsigned count : {M * K / 128, K / 16, M / 4})
@@ -170,11 +208,20 @@ void emitMma(Decoder &d, int32_t flags) {
 }
 
 void mma(Decoder &d) {
-  for (std::string_view modifier : {"sync", "aligned", "s32", "s32"})
+  for (std::string_view modifier : {"sync", "aligned"})
     d.expect(modifier);
   if (d.expectAny({"row", "col"}) != 0)
     d.refuse();
   d.expect("col");
+  if (d.take("f16")) {
+    for (std::string_view modifier : {"f16", "f32", "f32"})
+      d.expect(modifier);
+    constexpr std::array shapes = {emitMma<16, 32, Halves>,
+                                   emitMma<16, 16, Halves>};
+    return shapes[d.expectAny({"m16n8k16", "m16n8k8"})](d, 0);
+  }
+  d.expect("s32");
+  d.expect("s32");
   int32_t flags = d.take("satfinite") ? Saturate : 0;
   for (MmaFlags isSigned : {SignedA, SignedB})
     flags |= d.expectAny({"u8", "s8"}) ? isSigned : 0;

@@ -15,6 +15,12 @@ struct Architecture {
   llvm::StringLiteral ptxFeature;
   /// Those of the largest common card, which tiles are chosen for.
   unsigned multiprocessors;
+  /// Of one multiprocessor: its shared memory, and its int8 products in a
+  /// nanosecond.
+  int64_t sharedKilobytes;
+  double tensorRate;
+
+  bool hasAsyncCopies() const { return capability >= 80; }
 
   /// Reports an error at `location` if `name` is not supported.
   static mlir::FailureOr<Architecture> find(llvm::StringRef name,

@@ -18,6 +18,11 @@ inline constexpr llvm::StringLiteral typeAttrName = "qkernel.type";
 inline constexpr llvm::StringLiteral familyAttrName = "qkernel.family";
 inline constexpr llvm::StringLiteral tensorCoresAttrName =
     "qkernel.tensor_cores";
+inline constexpr llvm::StringLiteral tileAttrName = "qkernel.tile";
+inline constexpr llvm::StringLiteral problemAttrName = "qkernel.problem";
+
+/// All that the option `tile` accepts.
+std::vector<std::string> getTileNames();
 } // namespace cuda
 
 } // namespace qfuse

@@ -17,12 +17,18 @@ def ConvertToGPUPass : Pass<"convert-qfuse-to-gpu", "::mlir::ModuleOp"> {
     are its arguments, `memref.alloc`s, constant globals, or `memref.view`s of
     those. Arguments and results are dense and row-major, and keep their former
     type in the attribute `qkernel.type`. Each launch has the attribute
-    `qkernel.family`, and `qkernel.tensor_cores` if it uses them.
+    `qkernel.family`, and `qkernel.tensor_cores` if it uses them. A matrix
+    product also has `qkernel.tile` and `qkernel.problem`.
   }];
   let options = [
     Option<"arch", "arch", "std::string", [{"sm_80"}], "The GPU architecture">,
-    Option<"tile", "tile", "std::string", "",
-           "A tile, such as 128x64x64, to use wherever it fits">,
+    ListOption<"tiles", "tile", "std::string",
+               "A tile, such as 128x64x64, to use wherever it fits, or PROBLEM=TILE">,
+    Option<"float16", "float16", "bool", "false",
+           "Run layers that are left in float on half-precision tensor cores">,
+    Option<"pack", "pack", "bool", "true", "Let independent kernels share a launch">,
+    Option<"trace", "trace", "bool", "false",
+           "Also return result J of kernel I, as qkernel.I.J">,
   ];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect",

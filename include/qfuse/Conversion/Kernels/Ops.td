@@ -18,7 +18,7 @@ def QKernel_Dialect : Dialect {
     epilogue also receives one element of each *side* operand, which is broadcast
     to the results' shape, and yields one element per result.
 
-    Kernels ignore grids. An epilogue sees codes and integers as `i32`, extended
+    An epilogue ignores grids. It sees codes and integers as `i32`, extended
     according to the sign of their storage, and must yield values in its range.
     Shapes are static and in the order of the `qfuse` dialect, whose constants
     and data movement ops stay as they are.
@@ -57,8 +57,6 @@ def QKernel_KernelOpInterface : OpInterface<"KernelOpInterface"> {
 }
 
 def QKernel_Tensor : StaticShapeTensorOf<[F32, AnyInteger, QFuse_Code]>;
-def QKernel_Codes : StaticShapeTensorOf<[QFuse_Code]>;
-def QKernel_Weight : StaticShapeTensorOf<[I8]>;
 
 class QKernel_KernelOp<string mnemonic, dag own, string syntax>
     : Op<QKernel_Dialect, mnemonic, [QKernel_KernelOpInterface, IsolatedFromAbove,
@@ -71,23 +69,47 @@ class QKernel_KernelOp<string mnemonic, dag own, string syntax>
   }];
 }
 
-def QKernel_ConvOp : QKernel_KernelOp<"conv",
-    (ins QKernel_Codes:$input, QKernel_Weight:$weight, QFuse_WindowAttr:$window,
-         I64Attr:$groups, SI32Attr:$padding),
-    "$input `,` $weight `window` $window `groups` $groups `padding` $padding"> {
-  let summary = "Integer convolution";
+class QKernel_ConvolutionOp<string mnemonic> : QKernel_KernelOp<mnemonic,
+    (ins QKernel_Tensor:$input, QKernel_Tensor:$weight, QFuse_WindowAttr:$window,
+         I64Attr:$groups),
+    "$input `,` $weight `window` $window `groups` $groups">;
+
+def QKernel_ConvOp : QKernel_ConvolutionOp<"conv"> {
+  let summary = "Convolution";
   let description = [{
-    Reduces to the `i32` sum of `input * weight`, with the shapes of `qfuse.conv`.
-    The input is padded with the code `padding`. The sum must not overflow.
+    Reduces to the sum of `input * weight`, with the shapes of `qfuse.conv` and a
+    constant weight. Either both hold floats, which are summed in no particular
+    order, or both hold codes. Those count from their zero points, and their
+    `i32` sum must not overflow. The input then has one zero point, and the
+    weight one or one per output channel.
+  }];
+}
+
+def QKernel_ConvTransposeOp : QKernel_ConvolutionOp<"conv_transpose"> {
+  let summary = "Transposed convolution";
+  let description = [{
+    As `conv`, with the shapes of `qfuse.conv_transpose`. The results' shape
+    implies the output padding.
   }];
 }
 
 def QKernel_MatMulOp : QKernel_KernelOp<"matmul",
-    (ins QKernel_Codes:$input, QKernel_Weight:$weight), "$input `,` $weight"> {
-  let summary = "Integer matrix product";
+    (ins QKernel_Tensor:$input, QKernel_Tensor:$weight, UnitAttr:$transpose_weight),
+    "$input `,` $weight (`transpose_weight` $transpose_weight^)?"> {
+  let summary = "Matrix product";
   let description = [{
-    Reduces to the `i32` sum over `k` of `input[..., k] * weight[n, k]`, which
-    must not overflow.
+    Reduces to the sum over `k` of `input[..., m, k] * weight[..., k, n]`, as
+    `conv` does. Leading axes broadcast. A weight that is not a constant matrix
+    has one zero point.
+  }];
+}
+
+def QKernel_NormalizeOp : QKernel_KernelOp<"normalize",
+    (ins QKernel_Tensor:$input, QFuse_NormAttr:$norm), "$input `by` $norm"> {
+  let summary = "Softmax or layer normalization along one axis";
+  let description = [{
+    Reduces to the normalized element, as `f32`. Codes have one scale and are
+    dequantized first.
   }];
 }
 
@@ -108,6 +130,20 @@ def QKernel_SumPoolOp : QKernel_KernelOp<"sum_pool",
 
 def QKernel_MapOp : QKernel_KernelOp<"map", (ins), ""> {
   let summary = "An epilogue alone";
+}
+
+def QKernel_GatherOp : Op<QKernel_Dialect, "gather", [Pure]> {
+  let summary = "Pick elements by a list of indices per axis";
+  let description = "An empty list leaves its axis as it is.";
+  let arguments = (ins QKernel_Tensor:$input,
+                       TypedArrayAttrBase<DenseI64ArrayAttr, "indices per axis">:$indices);
+  let results = (outs QKernel_Tensor:$result);
+  let assemblyFormat = "$input `at` $indices attr-dict `:` type($input) `to` type($result)";
+  let extraClassDeclaration = [{
+    ::llvm::ArrayRef<int64_t> getIndicesAlong(unsigned axis) {
+      return ::llvm::cast<::mlir::DenseI64ArrayAttr>(getIndices()[axis]);
+    }
+  }];
 }
 
 def QKernel_RoundOp : Op<QKernel_Dialect, "round", [Pure]> {

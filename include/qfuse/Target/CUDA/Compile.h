@@ -16,23 +16,33 @@ struct CudaOptions {
   /// The path of ptxas. Without it the engine holds PTX alone, which the driver
   /// assembles when it loads the engine.
   std::string ptxas;
-  /// For tuning: a tile, such as "128x64x64", to use wherever it fits.
-  std::string tile;
+  /// These are the options of `--convert-qfuse-to-gpu`.
+  llvm::SmallVector<std::string> tiles;
+  bool float16 = false, pack = true, trace = false;
 };
 
 /// What kind of kernel a launch runs.
 struct LaunchInfo {
-  /// "conv", "matmul", "max_pool", "avg_pool", "elementwise", "pad" or "copy".
+  /// As docs/kernels.md lists them; several are joined by "+".
   std::string family;
   bool onTensorCores = false;
+  /// For a matrix product: its tile, and what decides the best one.
+  std::string tile, problem;
+};
+
+struct EngineInfo {
+  /// One for each of `Engine::launches`.
+  std::vector<LaunchInfo> launches;
+  /// The most that the buffers which are in use at one launch take.
+  uint64_t liveBytes = 0;
 };
 
 /// Compiles the one function of `module`, as `--qfuse-optimize=target=cuda`
 /// leaves it. Loads the dialects it needs, leaves `module` as it is and reports
-/// errors as diagnostics. `launches` receives one entry per `Engine::launches`.
-mlir::FailureOr<runtime::Engine>
-compileToEngine(mlir::ModuleOp module, const CudaOptions &options,
-                std::vector<LaunchInfo> *launches = nullptr);
+/// errors as diagnostics.
+mlir::FailureOr<runtime::Engine> compileToEngine(mlir::ModuleOp module,
+                                                 const CudaOptions &options,
+                                                 EngineInfo *info = nullptr);
 
 } // namespace qfuse
 

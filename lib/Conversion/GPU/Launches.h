@@ -1,0 +1,50 @@
+// Packing kernels that do not depend on each other into one launch.
+
+#ifndef QFUSE_LIB_CONVERSION_GPU_LAUNCHES_H
+#define QFUSE_LIB_CONVERSION_GPU_LAUNCHES_H
+
+#include "Epilogue.h"
+#include "Program.h"
+
+namespace qfuse::cuda {
+
+/// At small batches most kernels leave multiprocessors idle, and siblings that
+/// read one tensor find it in L2 if they run together. So a kernel joins the
+/// earliest launch that can take it, in which it gets a range of the blocks.
+class Launches {
+public:
+  /// Kernels of different tiles share a launch only up to `maxBlocks`. With 0,
+  /// none shares one.
+  Launches(Program &program, int64_t maxBlocks)
+      : program(program), maxBlocks(maxBlocks) {}
+
+  /// `emit` fills the kernel, and returns its number of blocks. Each byte of a
+  /// tensor must be written once, by a kernel that is added before its readers.
+  void add(const LaunchKind &kind, mlir::Location location,
+           llvm::ArrayRef<Output> outputs,
+           llvm::function_ref<int64_t(Emitter &)> emit);
+  /// Hands all launches to the program.
+  void flush();
+
+private:
+  struct Part {
+    std::unique_ptr<Emitter> emitter;
+    int64_t blocks;
+    LaunchKind kind;
+    mlir::Location location;
+  };
+  using Launch = std::vector<Part>;
+
+  bool canJoin(const Launch &launch, const Part &part) const;
+  void launchTogether(Launch &launch);
+
+  Program &program;
+  int64_t maxBlocks;
+  std::vector<Launch> launches;
+  /// For each buffer, the launch after the last that writes it.
+  llvm::DenseMap<mlir::Value, size_t> ready;
+};
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_LIB_CONVERSION_GPU_LAUNCHES_H

@@ -1,0 +1,114 @@
+// Norms and picks, whose attributes say enough to compile them.
+
+#include "Steps.h"
+#include "qfuse/Conversion/Kernels/Ops.h"
+
+using namespace mlir;
+using namespace qfuse;
+using namespace qfuse::kernel;
+
+static RankedTensorType getStaticType(Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  return type && type.hasStaticShape() ? type : RankedTensorType();
+}
+
+static Value reshape(ImplicitLocOpBuilder &builder, Value value,
+                     ArrayRef<int64_t> shape) {
+  auto type = cast<RankedTensorType>(value.getType());
+  return type.getShape() == shape
+             ? value
+             : ReshapeOp::create(builder, type.clone(shape), value);
+}
+
+static Value lower(OpaqueOp op) {
+  NormAttr norm = op.getComputesAttr();
+  if (!norm || op->getNumOperands() == 0 || op->getNumOperands() > 3)
+    return {};
+  Value input = op->getOperand(0);
+  RankedTensorType type = getStaticType(input);
+  if (!type || type != op->getResult(0).getType() ||
+      !isa<FloatType>(type.getElementType()) ||
+      norm.getFirst() > norm.getLast() || norm.getLast() >= type.getRank())
+    return {};
+  if (auto codes = input.getDefiningOp<DequantizeOp>();
+      codes && Grid::of(codes.getInput()).isPerTensor())
+    input = codes.getInput();
+
+  ArrayRef<int64_t> shape = type.getShape();
+  unsigned axis = norm.getFirst();
+  SmallVector<int64_t> merged(shape.take_front(axis));
+  merged.push_back(
+      llvm::product_of(shape.slice(axis, norm.getLast() + 1 - axis)));
+  llvm::append_range(merged, shape.drop_front(norm.getLast() + 1));
+
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto kernel = NormalizeOp::create(
+      builder, type.clone(merged), reshape(builder, input, merged),
+      builder.getAttr<NormAttr>(norm.getKind(), axis, axis, norm.getEpsilon()),
+      ValueRange());
+  Block *epilogue = builder.createBlock(&kernel.getEpilogue(), {},
+                                        builder.getF32Type(), op.getLoc());
+  kernel::YieldOp::create(builder, epilogue->getArguments());
+
+  builder.setInsertionPoint(op);
+  Value result = reshape(builder, kernel.getResult(0), shape);
+  if (op->getNumOperands() > 1)
+    result = MulOp::create(builder, type, result, op->getOperand(1));
+  if (op->getNumOperands() > 2)
+    result = AddOp::create(builder, type, result, op->getOperand(2));
+  return result;
+}
+
+static Value lower(PickOp op) {
+  SmallVector<OpOperand *> data = op.getDataOperands();
+  RankedTensorType from = getStaticType(data.front()->get()),
+                   to = getStaticType(op->getResult(0));
+  if (data.size() != 1 || !from || !to)
+    return {};
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  Value result = data.front()->get();
+  if (op.getOpType() == "Reshape" &&
+      from.getNumElements() == to.getNumElements())
+    return ReshapeOp::create(builder, to, result);
+
+  SmallVector<int64_t> shape, keptAxes;
+  SmallVector<Attribute> lists;
+  for (auto [axis, extent] : llvm::enumerate(from.getShape())) {
+    ArrayRef<int64_t> indices = op.getSourceIndices(axis);
+    std::optional<unsigned> kept = op.getResultAxis(axis);
+    if ((indices.empty() && !kept) || llvm::any_of(indices, [&](int64_t index) {
+          return index < 0 || index >= extent;
+        }))
+      return {};
+    if (kept)
+      keptAxes.push_back(*kept);
+    shape.push_back(indices.empty() ? extent : indices.size());
+    lists.push_back(builder.getDenseI64ArrayAttr(indices));
+  }
+  if (!llvm::is_sorted(keptAxes) ||
+      llvm::product_of(shape) != to.getNumElements())
+    return {};
+  if (Grid grid = Grid::of(to);
+      grid && !grid.isPerTensor() && to.getShape() != ArrayRef(shape))
+    return {};
+  result = GatherOp::create(builder, to.clone(shape), result,
+                            builder.getArrayAttr(lists));
+  return reshape(builder, result, to.getShape());
+}
+
+LogicalResult kernel::lowerForeignNodes(Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    if (!isa<OpaqueOp, PickOp>(op))
+      continue;
+    Value result = op.getNumResults() != 1 ? Value()
+                   : isa<PickOp>(op)       ? lower(cast<PickOp>(op))
+                                           : lower(cast<OpaqueOp>(op));
+    if (!result)
+      return refuse(&op) << "no kernel computes "
+                         << op.getAttrOfType<StringAttr>("op_type").getValue()
+                         << (isa<PickOp>(op) ? " in this form" : "");
+    op.getResult(0).replaceAllUsesWith(result);
+    op.erase();
+  }
+  return success();
+}

@@ -1,0 +1,113 @@
+// Fusion of what supergroups leave apart: branches of a float remainder, and
+// the quantizer after a norm or a pool.
+
+#include "Steps.h"
+#include "mlir/IR/IRMapping.h"
+#include "qfuse/Conversion/Kernels/Ops.h"
+
+using namespace mlir;
+using namespace qfuse;
+using namespace qfuse::kernel;
+
+/// Beyond these an epilogue would no longer fit in a thread's registers.
+constexpr size_t maxSides = 6, maxResults = 3, maxOps = 128;
+
+static SmallVector<OpResult> getResultsReadElsewhere(Operation *op,
+                                                     Operation *map) {
+  return llvm::filter_to_vector<4>(op->getResults(), [&](OpResult result) {
+    return llvm::any_of(result.getUsers(),
+                        [&](Operation *user) { return user != map; });
+  });
+}
+
+/// Where the two can run as one kernel; null if nowhere.
+static Operation *findPlace(KernelOpInterface producer, MapOp map) {
+  if (producer.getShape() != cast<KernelOpInterface>(*map).getShape() ||
+      producer.getSides().size() + map.getSides().size() - 1 > maxSides ||
+      getResultsReadElsewhere(producer, map).size() + map->getNumResults() >
+          maxResults ||
+      producer.getEpilogue().front().getOperations().size() +
+              map.getBody()->getOperations().size() >
+          maxOps)
+    return nullptr;
+  if (llvm::all_of(map.getSides(), [&](Value side) {
+        Operation *source = side.getDefiningOp();
+        return !source || isa<ConstantOp>(source) ||
+               !producer->isBeforeInBlock(source);
+      }))
+    return producer;
+  bool canWait = llvm::none_of(producer->getUsers(), [&](Operation *user) {
+    return user->isBeforeInBlock(map);
+  });
+  return canWait ? map : nullptr;
+}
+
+static Operation *merge(KernelOpInterface producer, MapOp map,
+                        Operation *place) {
+  Block &epilogue = producer.getEpilogue().front();
+  Operation *yield = epilogue.getTerminator();
+  SmallVector<Value> operands(producer->getOperands());
+  size_t numReduced = operands.size() - producer.getSides().size();
+  IRMapping scalars;
+  for (auto [side, scalar] :
+       llvm::zip_equal(map.getSides(), map.getBody()->getArguments())) {
+    if (side.getDefiningOp() == producer) {
+      scalars.map(scalar,
+                  yield->getOperand(cast<OpResult>(side).getResultNumber()));
+      continue;
+    }
+    if (auto constant = side.getDefiningOp<ConstantOp>();
+        constant && place->isBeforeInBlock(constant))
+      constant->moveBefore(place);
+    size_t fromEnd = operands.end() -
+                     llvm::find(llvm::drop_begin(operands, numReduced), side);
+    if (fromEnd == 0) {
+      operands.push_back(side);
+      scalars.map(scalar,
+                  epilogue.addArgument(scalar.getType(), side.getLoc()));
+    } else {
+      scalars.map(scalar, epilogue.getArguments().take_back(fromEnd).front());
+    }
+  }
+
+  OpBuilder builder(yield);
+  for (Operation &op : map.getBody()->without_terminator())
+    builder.clone(op, scalars);
+  SmallVector<Value> results, yielded;
+  for (OpResult result : getResultsReadElsewhere(producer, map)) {
+    results.push_back(result);
+    yielded.push_back(yield->getOperand(result.getResultNumber()));
+  }
+  llvm::append_range(results, map->getResults());
+  for (Value scalar : map.getBody()->getTerminator()->getOperands())
+    yielded.push_back(scalars.lookup(scalar));
+  yield->setOperands(yielded);
+
+  builder.setInsertionPoint(place);
+  OperationState state(builder.getFusedLoc({producer.getLoc(), map.getLoc()}),
+                       producer->getName(), operands,
+                       ValueRange(results).getTypes(),
+                       producer->getAttrDictionary().getValue());
+  state.addRegion()->takeBody(producer.getEpilogue());
+  Operation *merged = builder.create(state);
+  for (auto [from, to] : llvm::zip_equal(results, merged->getResults()))
+    from.replaceAllUsesWith(to);
+  map.erase();
+  producer.erase();
+  return merged;
+}
+
+/// Returns the merged kernel, or null.
+static Operation *mergeIntoProducer(MapOp map) {
+  for (Value side : map.getSides())
+    if (auto producer = side.getDefiningOp<KernelOpInterface>())
+      if (Operation *place = findPlace(producer, map))
+        return merge(producer, map, place);
+  return nullptr;
+}
+
+void kernel::mergeMaps(Block &body) {
+  for (MapOp map : llvm::to_vector(body.getOps<MapOp>()))
+    while (map)
+      map = dyn_cast_if_present<MapOp>(mergeIntoProducer(map));
+}

@@ -7,6 +7,7 @@
 """
 
 import argparse
+import fnmatch
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,13 +18,15 @@ import kernel_runs
 SANITIZERS = ["memcheck", "racecheck", "initcheck", "synccheck"]
 
 
-def write(root: Path) -> None:
+def write(root: Path, arch: str, pattern: str) -> None:
     from kernel_cases import CASES
 
-    for name, (build, options) in CASES.items():
-        (root / name).mkdir(parents=True)
-        kernel_runs.write(build(), root / name, *options)
-        (root / name / "model.mlir").unlink()
+    for name in fnmatch.filter(CASES, pattern):
+        build, options = CASES[name]
+        folder = root / name.replace("/", "_")
+        folder.mkdir(parents=True)
+        kernel_runs.write(build(), folder, f"--arch={arch}", *options)
+        (folder / "model.mlir").unlink()
 
 
 def run(folder: Path, device: str, sanitizers: list[str]) -> bool:
@@ -45,11 +48,13 @@ def main() -> int:
     )
     parser.add_argument("action", choices=["write", "run"])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--arch", default="sm_80", help="to write for")
+    parser.add_argument("--only", default="*", help="write the models whose names match")
     parser.add_argument("--device", choices=["gpu", "sim"], default="gpu")
     parser.add_argument("--sanitize", action="store_true", help="also run compute-sanitizer")
     arguments = parser.parse_args()
     if arguments.action == "write":
-        write(arguments.folder)
+        write(arguments.folder, arguments.arch, arguments.only)
         return 0
 
     folders = sorted(engine.parent for engine in arguments.folder.glob("*/model.qfx"))

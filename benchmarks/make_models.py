@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Build the benchmark workload: real architectures with seeded random weights.
 
-Usage: make_models.py OUT_DIR [NAME...] [--ort-u8]   (no NAME: every model; no downloads)
+Usage: make_models.py OUT_DIR [NAME...] [--ort-u8]   (no NAME: all but yolov8m; no downloads)
 
 Each network gives four files, at opset 17 and batch 1:
   NAME.float.onnx   BatchNormalization left unfolded
@@ -118,21 +118,27 @@ class Detect(nn.Module):
 
 
 class Yolo(nn.Module):
-    """A detector with the shape of YOLOv8n."""
+    """A detector with the shape of YOLOv8: n by default."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(
+        self, size: int, widths: tuple[int, ...] = (16, 32, 64, 128, 256), depth: int = 1
+    ) -> None:
         super().__init__()
+        c1, c2, c3, c4, c5 = widths
 
-        def stage(c: int, depth: int) -> list[nn.Module]:
-            return [conv_bn(c // 2, c, 3, 2), C2f(c, c, depth, True)]
+        def stage(cin: int, c: int, blocks: int) -> list[nn.Module]:
+            return [conv_bn(cin, c, 3, 2), C2f(c, c, blocks * depth, True)]
 
-        self.p3 = nn.Sequential(conv_bn(3, 16, 3, 2), *stage(32, 1), *stage(64, 2))
-        self.p4 = nn.Sequential(*stage(128, 2))
-        self.p5 = nn.Sequential(*stage(256, 1), SPPF(256))
-        self.up4, self.up3 = C2f(384, 128, 1, False), C2f(192, 64, 1, False)
-        self.shrink3, self.shrink4 = conv_bn(64, 64, 3, 2), conv_bn(128, 128, 3, 2)
-        self.down4, self.down5 = C2f(192, 128, 1, False), C2f(384, 256, 1, False)
-        self.head = Detect((64, 128, 256), size)
+        def neck(cin: int, c: int) -> nn.Module:
+            return C2f(cin, c, depth, False)
+
+        self.p3 = nn.Sequential(conv_bn(3, c1, 3, 2), *stage(c1, c2, 1), *stage(c2, c3, 2))
+        self.p4 = nn.Sequential(*stage(c3, c4, 2))
+        self.p5 = nn.Sequential(*stage(c4, c5, 1), SPPF(c5))
+        self.up4, self.up3 = neck(c5 + c4, c4), neck(c4 + c3, c3)
+        self.shrink3, self.shrink4 = conv_bn(c3, c3, 3, 2), conv_bn(c4, c4, 3, 2)
+        self.down4, self.down5 = neck(c3 + c4, c4), neck(c4 + c5, c5)
+        self.head = Detect((c3, c4, c5), size)
 
     def forward(self, x: Tensor) -> Tensor:
         p3 = self.p3(x)
@@ -222,6 +228,7 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], int]] = {
     "mobilenet_v2": (models.mobilenet_v2, 224),
     "googlenet": (lambda: models.googlenet(aux_logits=False, init_weights=False), 224),
     "yolov8n": (lambda: Yolo(320), 320),
+    "yolov8m": (lambda: Yolo(640, (48, 96, 192, 384, 576), 2), 640),
     "unet": (UNet, 128),
     "vit": (lambda: ViT(224), 224),
 }
@@ -313,15 +320,18 @@ class Reader(ortq.CalibrationDataReader):
 
 
 @torch.no_grad()
-def write_network(name: str, out: Path, ort_u8: bool) -> None:
+def write_network(name: str, out: Path, ort_u8: bool, batch: int) -> None:
     build, size = NETWORKS[name]
     torch.manual_seed(0)
     inputs, net = make_inputs(size), build()
     condition(net, inputs)
     np.save(out / f"{name}.inputs.npy", inputs.numpy())
-    export(net, inputs[:1], out / f"{name}.float.onnx")
+    example = inputs[torch.arange(batch) % INPUT_COUNT]
+    export(net, example, out / f"{name}.float.onnx")
     add_quantizers(net, inputs)
-    export(net, inputs[:1], out / f"{name}.qat.onnx")
+    export(net, example, out / f"{name}.qat.onnx")
+    if batch > 1:
+        return
     for variant in ("ort", "ort_u8") if ort_u8 else ("ort",):
         target = out / f"{name}.{variant}.onnx"
         activations = ortq.QuantType.QInt8 if variant == "ort" else ortq.QuantType.QUInt8
@@ -378,6 +388,7 @@ def main() -> None:
     parser.add_argument("out", metavar="OUT_DIR", type=Path)
     parser.add_argument("names", metavar="NAME", nargs="*", default=[], help=", ".join(known))
     parser.add_argument("--ort-u8", action="store_true", help="also write NAME.ort_u8.onnx")
+    parser.add_argument("--batch", type=int, default=1, help="above 1, no NAME.ort.onnx is written")
     args = parser.parse_intermixed_args()
     if unknown := [name for name in args.names if name not in known]:
         parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(known)}")
@@ -385,11 +396,11 @@ def main() -> None:
     torch.set_num_threads(1)  # a fixed summation order
     warnings.simplefilter("ignore", torch.jit.TracerWarning)  # batch size is meant to be constant
     warnings.simplefilter("ignore", DeprecationWarning)  # the TorchScript exporter
-    for name in args.names or known:
+    for name in args.names or [name for name in known if name != "yolov8m"]:
         if name == "concat":
             write_concat(args.out)
         else:
-            write_network(name, args.out, args.ort_u8)
+            write_network(name, args.out, args.ort_u8, args.batch)
         print(name, flush=True)
 
 

@@ -1,10 +1,12 @@
-"""Repairs, compiles and simulates the QAT files that make_models.py wrote into a folder.
+"""Compiles and simulates the files that make_models.py wrote into a folder.
 
-Prints the kernels before and after, and each result's distance from the float model on an
-input that nothing was calibrated on. The seconds are this machine's, not a GPU's.
+Each is compiled with its samples as `--data`, and run on an input that it was not calibrated on.
+Every kernel's result is checked against the reference on the inputs that it got. The seconds
+are those of compiling from statistics, ptxas included.
 """
 
 import argparse
+import json
 import sys
 import time
 from pathlib import Path
@@ -12,49 +14,77 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 import qfuse
 
-sys.path.append(str(Path(__file__).parent.parent / "examples"))
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "python"))
+import kernel_sass
+import kernel_trace
+from kernel_runs import BIN, call
 from qat_network import agreement, evaluate
 
+COLUMNS = [
+    *[
+        "File",
+        "Arch",
+        "Launches",
+        "Copies",
+        "File dB",
+        "Engine dB",
+        "Exact results",
+        "Close results",
+    ],
+    *["Bytes used", "Bank conflicts", "Spills", "Arena over peak", "Compile s"],
+]
 
-def measure(folder: Path, name: str, scratch: Path) -> str:
-    x = np.load(folder / f"{name}.inputs.npy")[:1, :, :, ::-1].copy()
-    given, repaired, engine = folder / f"{name}.qat.onnx", scratch / "m.onnx", scratch / "m.qfx"
-    (truth,) = evaluate(onnx.load(folder / f"{name}.float.onnx"), x)
+
+def measure(given: Path, architectures: list[str], scratch: Path) -> None:
+    name = given.name.partition(".")[0]
+    samples = np.load(given.with_name(f"{name}.inputs.npy"))
+    x = samples[:1, :, :, ::-1].copy()
     # A detector's boxes are so large that they would hide any error in its scores.
-    judged = np.s_[:, 4:] if name.startswith("yolo") else np.s_[:, :]
+    judged = np.s_[:, 4:] if name.startswith("yolov8") else np.s_[:, :]
+    truth, own = (
+        evaluate(onnx.load(path), x)[0][judged]
+        for path in (given.with_name(f"{name}.float.onnx"), given)
+    )
+    engine, profile, statistics = (scratch / file for file in ("m.qfx", "p.json", "s.json"))
+    qfuse.calibrate(given, statistics, samples)
+    lowered = kernel_trace.lower(given, scratch, statistics)
 
-    def decibels(y: NDArray[np.float32]) -> str:
-        return f"{agreement(truth[judged], y[judged]):.1f}"
-
-    report = qfuse.optimize(given, repaired)
-    cells = [name, f"{report.before.kernels} -> {report.after.kernels}"]
-    cells += [decibels(evaluate(onnx.load(path), x)[0]) for path in (given, repaired)]
-    try:
+    for arch in architectures:
         start = time.perf_counter()
-        launches = qfuse.compile(given, engine).launches
-        compiled = time.perf_counter()
-        (y,) = qfuse.run(engine, x, device="sim").outputs.values()
-        seconds = f"{compiled - start:.1f}", f"{time.perf_counter() - compiled:.1f}"
-        cells += [decibels(y), str(len(launches)), *seconds]
-    except qfuse.Error as error:
-        cells.append(f"refused: {error}")
-    return f"| {' | '.join(cells)} |"
+        report = qfuse.compile(given, engine, arch=arch, ranges=statistics)
+        seconds = time.perf_counter() - start
+        (y,) = qfuse.run(engine, x, device="sim", profile=profile).outputs.values()
+        kernels = json.loads(profile.read_text())["kernels"]
+        used, sectors, conflicts = (
+            sum(kernel[key] for kernel in kernels)
+            for key in ("used_bytes", "global_sectors", "bank_conflicts")
+        )
+        ptx = call(BIN / "qfuse-translate", "--export-ptx", f"--arch={arch}", lowered)
+        spills = sum(k.local_bytes > 0 for k in kernel_sass.assemble(ptx, arch, scratch).values())
+        copies = sum("copy" in launch.family for launch in report.launches)
+        cells = [
+            *[given.stem, arch, len(report.launches), copies],
+            *(f"{agreement(truth, found):.1f}" for found in (own, y[judged])),
+            *kernel_trace.check(lowered, [x], f"--arch={arch}"),
+            *[f"{used / (32 * sectors):.1%}", conflicts, spills],
+            *[f"{report.arena_bytes / report.live_bytes:.2f}", f"{seconds:.1f}"],
+        ]
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", help="all of them by default")
+    parser.add_argument("files", type=Path, nargs="+", help="such as models/*.qat.onnx")
+    parser.add_argument("--arch", nargs="+", default=["sm_75", "sm_80"])
     args = parser.parse_args()
-    found = sorted(path.name.partition(".")[0] for path in args.folder.glob("*.qat.onnx"))
-    print("| Model | Kernels | File dB | Repaired dB | Engine dB | Launches | Compile s | Run s |")
+    print(f"| {' | '.join(COLUMNS)} |")
     with TemporaryDirectory() as scratch:
-        for name in args.names or found:
-            print(measure(args.folder, name, Path(scratch)), flush=True)
+        for given in args.files:
+            measure(given, args.arch, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,16 @@
-// CUTLASS's int8 convolution, with a block tile of 128x128x64 and four warps:
-// the peer that ptxsim must run exactly and that our kernels are measured
-// against.
+// CUTLASS's int8 convolution: the peer that ptxsim must run exactly and that
+// our kernels are measured against. The benchmarks define the macros below.
+
+#ifndef BLOCK_ROWS
+#define BLOCK_ROWS 128
+#define BLOCK_COLUMNS 128
+#define DEPTH 64
+#define WARP_ROWS 64
+#define WARP_COLUMNS 64
+#define STORE_WIDTH 16
+#define LOAD_WIDTH 16
+#define ALGORITHM kOptimized
+#endif
 
 #include "CutlassConv.h"
 
@@ -10,7 +20,7 @@
 using cutlass::gemm::GemmShape;
 using Layout = cutlass::layout::TensorNHWC;
 using Swizzle = cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<>;
-using BlockShape = GemmShape<128, 128, 64>;
+using BlockShape = GemmShape<BLOCK_ROWS, BLOCK_COLUMNS, DEPTH>;
 
 #if __CUDA_ARCH_LIST__ >= 800
 using Arch = cutlass::arch::Sm80;
@@ -24,12 +34,13 @@ constexpr int stages = 2;
 
 using Conv = cutlass::conv::kernel::DefaultConv2dFprop<
     int8_t, Layout, int8_t, Layout, int8_t, Layout, int32_t,
-    cutlass::arch::OpClassTensorOp, Arch, BlockShape, GemmShape<64, 64, 64>,
-    MmaShape,
-    cutlass::epilogue::thread::LinearCombinationRelu<int8_t, 16, int32_t,
-                                                     float>,
+    cutlass::arch::OpClassTensorOp, Arch, BlockShape,
+    GemmShape<WARP_ROWS, WARP_COLUMNS, DEPTH>, MmaShape,
+    cutlass::epilogue::thread::LinearCombinationRelu<int8_t, STORE_WIDTH,
+                                                     int32_t, float>,
     Swizzle, stages, cutlass::arch::OpMultiplyAddSaturate,
-    cutlass::conv::IteratorAlgorithm::kOptimized>::Kernel;
+    cutlass::conv::IteratorAlgorithm::ALGORITHM,
+    cutlass::conv::StrideSupport::kUnity, LOAD_WIDTH, LOAD_WIDTH>::Kernel;
 
 extern "C" __global__ void cutlassConv(Conv::Params params) {
   extern __shared__ int4 storage[];

@@ -9,7 +9,7 @@ namespace qfuse {
 
 /// An int8 convolution from NHWC to NHWC with KRSC filters, which computes
 /// `saturate(round(relu(scale * sum + bias[k])))`. Both channel counts must be
-/// multiples of 16.
+/// multiples of the kernel's access widths.
 struct ConvProblem {
   int32_t batch, height, width, inChannels, outChannels;
   int32_t filterSize, padding, stride, dilation;

@@ -1,6 +1,7 @@
 """Seeded models that exercise every kernel family, on the simulator or on a GPU."""
 
 import functools
+import os
 
 import numpy as np
 
@@ -10,13 +11,14 @@ SIGNED = Grid(0.05)
 TILES = [
     *["128x128x64", "64x128x64", "128x64x64", "128x32x64", "128x16x64", "64x64x128"],
     *["64x64x64", "64x32x128", "32x64x64", "32x32x128", "32x16x256", "16x32x128"],
+    *["64x64x64/2", "32x32x128/3"],
 ]
 
 # By name, a function that builds a model and the options to compile it with.
 CASES = {}
 
 
-def case(seeds=1, tiles=()):
+def case(seeds=1, tiles=(), options=()):
     """Registers a model for each seed, or for each of the tiles that it is to use."""
 
     def register(fill):
@@ -25,10 +27,12 @@ def case(seeds=1, tiles=()):
             fill(model)
             return model
 
-        variants = {tile: [f"--tile={tile}"] for tile in tiles} or {i: [] for i in range(seeds)}
-        for seed, (variant, options) in enumerate(variants.items()):
+        variants = {tile: [f"--tile={tile}", "--pack=false"] for tile in tiles} or {
+            i: [] for i in range(seeds)
+        }
+        for seed, (variant, own) in enumerate(variants.items()):
             build_once = functools.cache(functools.partial(build, seed))
-            CASES[f"{fill.__name__}-{variant}"] = (build_once, options)
+            CASES[f"{fill.__name__}-{variant}"] = (build_once, [*own, *options])
         return fill
 
     return register
@@ -64,7 +68,10 @@ def weights(m, shape, axis=0, per_channel=True):
     """Weights whose sums are about as large as the inputs."""
     scale = 1 / (74 * np.sqrt(np.prod(shape) / shape[axis]) * 2)
     grid = Grid(scale * m.random.uniform(0.5, 1.5, shape[axis]), axis=axis)
-    grid = grid if per_channel else pick(m, Grid(scale), Grid(scale, 128, np.uint8))
+    if pick(m, False, False, True):
+        grid = Grid(grid.scale, np.array(between(m, 100, 150, shape[axis])), np.uint8, axis)
+    if not per_channel:
+        grid = pick(m, Grid(scale), Grid(scale, 128, np.uint8), Grid(scale, -9))
     return m.constant(m.sample(shape, grid), grid)
 
 
@@ -78,6 +85,13 @@ def layer(m, x, channels, shape=None, grid=SIGNED, groups=1):
     return m.group(lambda: m.quantize(m.clamp(conv(m, x, channels, shape, groups), 0), grid))
 
 
+def symmetric_layer(m, x, channels, shape, per_channel=True):
+    grid = Grid(m.random.uniform(1e-4, 2e-4, channels), axis=0) if per_channel else Grid(1e-4)
+    w = m.constant(m.sample((channels, x.shape[1], *shape.kernel), grid), grid)
+    bias = m.constant(m.sample(channels) if per_channel else np.ones(channels, f32))
+    return m.group(lambda: m.quantize(m.clamp(m.conv(x, w, bias, shape), 0), SIGNED))
+
+
 def packed(m, x):
     """`x` by way of the layout that kernels pass to each other."""
     return m.max_pool(x, window((1,) * (len(x.shape) - 2)))
@@ -86,7 +100,7 @@ def packed(m, x):
 def benchmark_layer(batch):
     m = Model(0)
     x = m.input((batch, 128, 28, 28), SIGNED)
-    m.output(packed(m, layer(m, x, 128, window((3, 3), pads=1))))
+    m.output(packed(m, symmetric_layer(m, x, 128, window((3, 3), pads=1))))
     return m
 
 
@@ -104,7 +118,8 @@ def convolutions(m):
     # Sums long enough for a main loop, with and without whole taps in each step.
     for channels, stride, grid in [(256, 1, SIGNED), (between(m, 300, 400), 2, random_grid(m))]:
         x = m.input((2, channels, 9, 8), grid)
-        m.output(packed(m, layer(m, x, 40, window((3, 3), stride, pads=1))))
+        for build in layer, symmetric_layer:
+            m.output(packed(m, build(m, x, 40, window((3, 3), stride, pads=1))))
 
 
 @case(seeds=2)
@@ -124,6 +139,7 @@ def first_layers(m):
         (3, 48, 16, 16, 0),
         (1, 28, 5, 1, 2),
         (6, 20, 3, 2, 1),
+        (4, 36, 3, 1, 1),
     ]:
         x = m.quantize(m.input((2, channels, size, size)), random_grid(m))
         m.output(packed(m, layer(m, x, 64, window((kernel, kernel), stride, pads=pad))))
@@ -189,6 +205,98 @@ def matrix_products(m):
     add((depth, rows), depth, columns, (True, True), (rows, 1), alpha=0.5, beta=2.0)
     add((2, 3, rows, 1000), 1000, 10, grid=SIGNED)
     add((36,), 36, columns)
+
+
+@case(seeds=2)
+def transposed_convolutions(m):
+    def add(x, channels, shape, groups=1):
+        w = weights(m, (x.shape[1], channels, *shape.kernel), 1, pick(m, True, False))
+        extra = [between(m, 0, stride - 1) for stride in shape.strides]
+        y = m.group(lambda: m.quantize(m.conv_transpose(x, w, shape, groups, extra), SIGNED))
+        m.output(packed(m, y))
+
+    add(m.input((1, 32, 5, 6), random_grid(m)), 16, window((2, 2), 2))
+    add(m.input((2, 20, 5, 6), random_grid(m)), 9, window((4, 4), 2, pads=1))
+    add(m.input((1, 64, 4, 3), random_grid(m)), 1, window((1, 3), (3, 2)), groups=64)
+    for rank in 1, 2:
+        x = m.input((2, 6, *between(m, 9, 12, rank)), random_grid(m))
+        add(x, 5, random_window(m, x.shape[2:], 4), pick(m, 1, 2))
+
+
+@case(tiles=["128x32x64", "64x64x64", "32x32x128", "32x16x256"])
+def products_of_activations(m):
+    def add(a, b):
+        m.output(m.group(lambda: m.quantize(m.matmul(a, b), Grid(4.0))))
+
+    def heads(tokens, order):
+        return m.transpose(m.input((2, tokens, 3, 32), random_grid(m)), order)
+
+    tokens = between(m, 17, 70)
+    add(heads(tokens, [0, 2, 1, 3]), heads(tokens, [0, 2, 3, 1]))
+    add(m.input((2, 3, 9, tokens), random_grid(m)), heads(tokens, [0, 2, 1, 3]))
+    depth = pick(m, 1024, between(m, 700, 900))
+    add(m.input((2, 1, 5, depth), random_grid(m)), m.input((3, depth, 7), random_grid(m)))
+    rows = m.transpose(m.input((20, 1024), random_grid(m)), [1, 0])
+    add(m.input((1024,), SIGNED), rows)
+    add(m.input((5, 40), random_grid(m)), weights(m, (2, 40, 6), 2, per_channel=False))
+
+
+def add_float_layers(m):
+    def halves(tensor):
+        """Values that half precision holds, so that one bound serves both arithmetics."""
+        tensor.value[...] = np.float16(tensor.value / 2)
+        return tensor
+
+    def add(name, x, w, *shape):
+        weight = m.constant(f32(np.float16(m.sample(w) / 16)))
+        m.output(m.float_layer(name, halves(m.input(x)), weight, *shape))
+
+    add("conv", (2, 3, 11, 9), (10, 3, 3, 3), window((3, 3), 2, pads=1))
+    add("conv", (1, 70, 6, 7), (between(m, 1, 70), 70, 3, 2), window((3, 2), pads=1))
+    add("conv", (1, 48, 9), (48, 1, 5), window((5,), dilations=2, pads=3), 48)
+    add("conv_transpose", (1, 6, 4, 4), (6, 5, 3, 3), window((3, 3), 2))
+    add("matmul", (3, 5, 385), (385, 33))
+    a, b = (halves(m.input(shape)) for shape in [(2, 19, 37), (2, 37, 21)])
+    m.output(m.float_layer("matmul", a, b), m.float_layer("matmul", a, m.transpose(a, [0, 2, 1])))
+
+
+@case(seeds=2)
+def float_layers(m):
+    add_float_layers(m)
+
+
+@case(tiles=["128x64x64", "32x32x128"], options=["--float16"])
+def half_layers(m):
+    add_float_layers(m)
+
+
+@case()
+def norms(m):
+    for shape, axis in [
+        ((3, 5, 197), 2),
+        ((2, 16, 45), 1),
+        ((2, 1500), 1),
+        ((70, 1), 1),
+        ((50, 3), 0),
+    ]:
+        codes = m.input(shape, random_grid(m))
+        m.output(m.softmax(m.input(shape), axis), m.layer_norm(m.input(shape), axis))
+        m.output(m.quantize(m.softmax(m.dequantize(codes), axis), Grid(1 / 255, -128)))
+
+
+@case(seeds=2)
+def gathers(m):
+    x = layer(m, m.input((2, 16, 4, 5), SIGNED), pick(m, 16, 20))
+    doubled = {2: np.arange(8) // 2, 3: np.arange(10) // 2}
+    skip = layer(m, m.input((2, 8, 8, 10), SIGNED), 16)
+    m.output(
+        layer(m, m.concat([m.gather(x, doubled), skip], 1), 8),
+        layer(m, m.gather(layer(m, x, 7), doubled), 8, window((3, 3))),
+        layer(m, m.gather(x, {2: np.arange(12) // 3, 3: [4, 2, 0]}), 8),
+        layer(m, m.gather(x, {1: range(4, 13), 3: [1, 3]}), 8),
+        m.gather(x, {1: between(m, 0, 15, 9)}),
+        m.gather(m.input((1, 3, 4, 5)), doubled),
+    )
 
 
 @case(seeds=2)
@@ -289,7 +397,7 @@ def movement(m):
     )
 
 
-@case(seeds=3)
+@case(seeds=int(os.environ.get("QFUSE_TANGLES", 6)))
 def tangles(m):
     """Random graphs, whose readers disagree about layouts."""
 
@@ -304,7 +412,9 @@ def tangles(m):
 
         n, c, h, w = x.shape
         cut = pick(m, 4, 16, x.shape[axis] // 2)
-        match pick(m, "conv", "conv", "concat", "concat", "split", "add", "move", "pool", "pad"):
+        match pick(
+            m, "conv", "conv", "concat", "concat", "split", "add", "move", "pool", "pad", "gather"
+        ):
             case "conv":
                 return [layer(m, x, channels, random_window(m, (h, w), 3))]
             case "concat":
@@ -317,6 +427,9 @@ def tangles(m):
             case "move":
                 shape = pick(m, (n, c, h * w, 1), (1, n * c, h, w), (n, c * h, 1, w), (n, c, w, h))
                 return [m.reshape(x, shape), m.transpose(x, m.random.permutation(4).tolist())]
+            case "gather":
+                size = x.shape[axis]
+                return [m.gather(x, {axis: pick(m, np.arange(2 * size) // 2, range(0, size, 2))})]
             case "pad":
                 return [m.pad(x, "edge", between(m, 0, 1, 8))]
         return [packed(m, x), layer(m, x, channels)]

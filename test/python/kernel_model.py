@@ -143,7 +143,7 @@ class Model:
 
     def op(self, name, operands, result, syntax=""):
         first = operands[0].type
-        if name in ("conv", "matmul", "concat", "add", "sub", "mul", "div"):
+        if name in ("conv", "conv_transpose", "matmul", "concat", "add", "sub", "mul", "div"):
             types = f"({', '.join(x.type for x in operands)}) -> {result.type}"
         elif name.endswith(("quantize", "pool", "reshape", "transpose", "pad", "reinterpret")):
             types = f"{first} to {result.type}"
@@ -204,6 +204,60 @@ class Model:
         syntax = f"{window_syntax(window)} groups {groups}"
         return self.op("conv", operands, self.anchor(scaled_sum, peer), syntax)
 
+    def conv_transpose(self, x, w, window, groups, extra):
+        operands = [self.dequantize(x), self.dequantize(w)]
+        attributes = window_attributes(window) | {"group": groups, "output_padding": extra}
+        peer = run_node("ConvTranspose", *(operand.peer for operand in operands), **attributes)
+        a, b = (t.grid.centered(t.value) for t in (x, w))
+        scales = np.resize(np.float64(f32(w.grid.scale)), peer.shape[1])
+        scaled_sum = ScaledSum(
+            reference.convolve_transposed(a, b, window, groups, peer.shape[2:]),
+            np.float64(f32(x.grid.scale)) * scales.reshape([-1] + [1] * len(extra)),
+            0,
+        )
+        syntax = f"{window_syntax(window)} groups {groups} output_padding {extra}"
+        return self.op("conv_transpose", operands, self.anchor(scaled_sum, peer), syntax)
+
+    def float_layer(self, name, x, w, window=None, groups=1):
+        """One whose sums are in no specified order, so that ONNX Runtime is the reference."""
+        attributes = window_attributes(window) | {"group": groups} if window else {}
+        op_type = {"conv": "Conv", "conv_transpose": "ConvTranspose", "matmul": "MatMul"}[name]
+        result = self.tensor(run_node(op_type, x.value, w.value, **attributes), exact=False)
+        return self.op(
+            name, [x, w], result, f"{window_syntax(window)} groups {groups}" if window else ""
+        )
+
+    def foreign(self, operands, result, syntax):
+        """An `opaque` or a `pick`, whose `syntax` has {} for its operands."""
+        uses, types = ", ".join(map(self.use, operands)), ", ".join(x.type for x in operands)
+        self.top.append(
+            f"%{result.name} = qfuse.{syntax.format(uses)} : ({types}) -> {result.type}"
+        )
+        return result
+
+    def softmax(self, x, axis):
+        result = self.tensor(run_node("Softmax", x.value, axis=axis), exact=False)
+        return self.foreign(
+            [x], result, f'opaque "Softmax"({{}}) computes <softmax from {axis} to {axis}>'
+        )
+
+    def layer_norm(self, x, axis):
+        operands = [x, *(self.constant(self.sample(x.shape[axis:]) / 4) for _ in range(2))]
+        value = run_node(
+            "LayerNormalization", *(t.value for t in operands), axis=axis, epsilon=0.125
+        )
+        norm = f"<layer from {axis} to {len(x.shape) - 1} epsilon 0.125 : f32>"
+        syntax = f'opaque "LayerNormalization"({{}}) computes {norm}'
+        return self.foreign(operands, self.tensor(value, exact=False), syntax)
+
+    def gather(self, x, indices):
+        """`indices` has a list for each axis that does not stay whole."""
+        value, lists = x.value, ["array<i64>"] * len(x.shape)
+        for axis, own in indices.items():
+            value, lists[axis] = value.take(own, axis), f"array<i64: {', '.join(map(str, own))}>"
+        syntax = f"data [0] axes {list(range(len(x.shape)))} indices [{', '.join(lists)}]"
+        return self.foreign([x], self.tensor(value, x.grid), f'pick "Gather"({{}}) {syntax}')
+
     def matmul(self, x, w, bias=None, transpose=(False, False), alpha=1.0, beta=1.0):
         operands = [self.dequantize(x), self.dequantize(w), *([bias] if bias else [])]
         a, b = (t.grid.centered(t.value) for t in (x, w))
@@ -214,7 +268,7 @@ class Model:
         )
         peers = [operand.peer for operand in operands]
         syntax = "transpose_input " * transpose[0] + "transpose_weight " * transpose[1]
-        if a.ndim == 2:
+        if a.ndim == b.ndim == 2:
             flags = {"transA": int(transpose[0]), "transB": int(transpose[1])}
             peer = run_node("Gemm", *peers, alpha=alpha, beta=beta, **flags)
             syntax += f"alpha {number(alpha)} beta {number(beta)}"

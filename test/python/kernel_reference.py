@@ -77,6 +77,30 @@ def convolve(x, w, window, groups):
     return sums
 
 
+def convolve_transposed(x, w, window, groups, extents):
+    """Each input adds its taps to an uncropped result, which is then cut to `extents`."""
+    axes = list(zip(x.shape[2:], window.strides, window.dilations, window.pads, strict=False))
+    sizes = [
+        n * s + k * d + e for (n, s, d, _), k, e in zip(axes, w.shape[2:], extents, strict=True)
+    ]
+    sums = np.zeros((len(x), groups * w.shape[1], *sizes))
+    for tap in itertools.product(*map(range, window.kernel)):
+        weights = np.float64(w[(..., *tap)]).reshape(groups, -1, w.shape[1]).swapaxes(1, 2)
+        product = weights @ np.float64(x).reshape(len(x), groups, len(w) // groups, -1)
+        places = [slice(t * d, t * d + n * s, s) for t, (n, s, d, _) in zip(tap, axes, strict=True)]
+        sums[(..., *places)] += product.reshape(len(x), -1, *x.shape[2:])
+    return sums[(..., *(slice(p, p + e) for (*_, p), e in zip(axes, extents, strict=True)))]
+
+
+def softmax(x, axis):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def standardize(x, axis, epsilon):
+    return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + epsilon)
+
+
 def max_pool(x, window):
     lowest = -np.inf if x.dtype == f32 else np.iinfo(x.dtype).min
     return np.max([part for _, part in window.taps(x, lowest)], axis=0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kernel_runs import BIN, call
 
-ARCHITECTURES = ["sm_80", "sm_86", "sm_89", "sm_90"]
+ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90"]
 
 
 @dataclass

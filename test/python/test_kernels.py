@@ -12,26 +12,36 @@ from kernel_cases import CASES, TILES
 @pytest.fixture(scope="module")
 def simulate(tmp_path_factory):
     @functools.cache
-    def run(name):
+    def run(name, arch):
         build, options = CASES[name]
-        folder = tmp_path_factory.mktemp(name)
-        kernel_runs.write(build(), folder, *options)
+        folder = tmp_path_factory.mktemp("case")
+        kernel_runs.write(build(), folder, f"--arch={arch}", *options)
         return folder, kernel_runs.profile(folder, "sim")
 
     return run
 
 
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
 @pytest.mark.parametrize("name", CASES)
-def test_equals_reference(simulate, name):
-    folder, launches = simulate(name)
+def test_equals_reference(simulate, name, arch):
+    folder, launches = simulate(name, arch)
     kernel_runs.check(folder)
     assert [launch["name"] for launch in launches if launch["bank_conflicts"]] == []
 
 
 @pytest.mark.parametrize("tile", TILES)
 def test_tile_is_exercised(simulate, tile):
-    _, launches = simulate(f"convolutions-{tile}")
-    assert any(tile in launch["name"] and launch["mma"] for launch in launches)
+    _, launches = simulate(f"convolutions-{tile}", "sm_80")
+    names = [launch["name"].rpartition("_")[0] for launch in launches if launch["mma"]]
+    assert "conv_" + tile.replace("/", "_") in names
+
+
+def test_only_halves_use_tensor_cores(simulate):
+    for name, wanted in ("float_layers-0", False), ("half_layers-128x64x64", True):
+        layers = [
+            k for k in simulate(name, "sm_80")[1] if "conv" in k["name"] or "matmul" in k["name"]
+        ]
+        assert {launch["mma"] > 0 for launch in layers} == {wanted}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -42,8 +42,8 @@ def QFuse_YieldOp
 def QFuse_OpaqueOp : QFuse_Op<"opaque"> {
   let summary = "A node that the dialect does not model";
   let description = [{
-    Goes back out as it came in, and nothing moves across it. `op_type` is for
-    people; `node` is the importer's own record, which passes never read. The
+    Goes back out as it came in, and nothing moves across it. `op_type` is ONNX's
+    name for it; `node` is the importer's own record, which passes never read. The
     inputs include outer values that the node's subgraphs read. An input that
     holds codes is read as its storage integers.
 

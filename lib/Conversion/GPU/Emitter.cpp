@@ -249,6 +249,7 @@ Values Emitter::loop(int64_t trips, ArrayRef<Value> carried,
                                        context, {}, {}, {}, rolled, {}, {}, {},
                                        {}, {}, {}, {}, {}, {}, {}, {}));
   InsertionGuard guard(*this);
+  loop.getBody()->clear();
   setInsertionPointToStart(loop.getBody());
   scf::YieldOp::create(*this,
                        buildBody({*this, loop.getInductionVar()},

@@ -50,6 +50,9 @@ void Layouts::flowForwards(Operation *op) {
     else if (from.size() == shape.size())
       packed = own;
   }
+  // One element would be padded to a word, for nothing.
+  if (packed && shape[*packed] == 1)
+    packed.reset();
   for (Value result : op->getResults())
     preferences[result] = packed;
 }

@@ -55,6 +55,8 @@ static LogicalResult check(func::FuncOp function) {
       return failure();
   }
   WalkResult types = function.walk([](Operation *op) -> WalkResult {
+    if (isa<KernelOpInterface>(op->getParentOp()))
+      return WalkResult::advance();
     for (Value result : op->getResults())
       if (failed(
               checkType(result, [&] { return refuse(op) << "its result "; })))

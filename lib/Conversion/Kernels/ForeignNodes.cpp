@@ -1,7 +1,10 @@
-// Norms and picks, whose attributes say enough to compile them.
+// Norms, picks and plain functions, of which enough is known to compile them.
 
 #include "Steps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -20,9 +23,39 @@ static Value reshape(ImplicitLocOpBuilder &builder, Value value,
              : ReshapeOp::create(builder, type.clone(shape), value);
 }
 
+/// The op on scalars for a node that has one input and no attributes.
+static StringRef getFunction(StringRef opType) {
+  return llvm::StringSwitch<StringRef>(opType)
+      .Case("Abs", math::AbsFOp::getOperationName())
+      .Case("Erf", math::ErfOp::getOperationName())
+      .Case("Exp", math::ExpOp::getOperationName())
+      .Case("Neg", arith::NegFOp::getOperationName())
+      .Case("Sqrt", math::SqrtOp::getOperationName())
+      .Default("");
+}
+
+static Value lowerFunction(OpaqueOp op) {
+  StringRef name = getFunction(op.getOpType());
+  RankedTensorType type = getStaticType(op->getResult(0));
+  if (name.empty() || !type || !type.getElementType().isF32() ||
+      !llvm::equal(op->getOperandTypes(), op->getResultTypes()))
+    return {};
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  auto map = MapOp::create(builder, type, op->getOperands());
+  Block *epilogue = builder.createBlock(&map.getEpilogue(), {},
+                                        builder.getF32Type(), op.getLoc());
+  Operation *function =
+      builder.OpBuilder::create(op.getLoc(), builder.getStringAttr(name),
+                                epilogue->getArguments(), builder.getF32Type());
+  kernel::YieldOp::create(builder, function->getResults());
+  return map.getResult(0);
+}
+
 static Value lower(OpaqueOp op) {
   NormAttr norm = op.getComputesAttr();
-  if (!norm || op->getNumOperands() == 0 || op->getNumOperands() > 3)
+  if (!norm)
+    return lowerFunction(op);
+  if (op->getNumOperands() == 0 || op->getNumOperands() > 3)
     return {};
   Value input = op->getOperand(0);
   RankedTensorType type = getStaticType(input);

@@ -51,7 +51,7 @@ def find_nearest(tile: str, layer: Layer, arch: str) -> Kernel:
         for rows, columns, depth in itertools.product(
             [16, 32, 64, 128], [16, 32, 64, 128], [64, 128]
         )
-        if (rows, columns, depth) != (128, 16, 64)
+        if (rows, columns, depth) != (128, 16, 64) and (depth == 64 or layer.inputs > 4)
     ]
     nearest = min(shapes, key=lambda shape: np.abs(np.log2(shape / wanted)) @ [1, 0.9, 0.5])
     return Kernel(arch, *nearest, layer.inputs <= 4)

@@ -7,7 +7,7 @@ import ctypes
 import re
 import statistics
 import sys
-from ctypes import byref, c_float, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_float, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,8 +56,8 @@ def find_layers(model: Path) -> list[Layer]:
     for node in nodes:
         given = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
         batch, inputs, *extents = shapes[node.input[0]]
-        window = (given[name][0] for name in ("kernel_shape", "pads", "strides"))
-        if given["group"] == 1:
+        window = shapes[node.input[1]][2], given.get("pads", [0])[0], given.get("strides", [1])[0]
+        if given.get("group", 1) == 1:
             layers.append(Layer(batch, *extents, inputs, shapes[node.input[1]][0], *window))
     return layers
 
@@ -125,7 +125,10 @@ class Driver:
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self.library, name)(*arguments):
-            raise RuntimeError(f"{name} failed with CUDA error {status}")
+            explain = getattr(self.library, "ptxsimLastError", None)
+            if explain:
+                explain.restype = c_char_p
+            raise RuntimeError(f"{name} failed with CUDA error {status}", explain and explain())
 
     def create(self, name: str, *arguments: Any) -> c_void_p:
         handle = c_void_p()

@@ -78,6 +78,9 @@ LogicalResult QFuseDialect::verifyOperationAttribute(Operation *op,
       return success();
     return op->emitError() << name << " must be an array of edits";
   }
+  if (name == normAttrName)
+    return isa<NormAttr>(value) ? success()
+                                : op->emitError() << name << " must be a norm";
   if (name == perTensorOnlyAttrName)
     return success();
   return op->emitError() << "unknown attribute " << name;

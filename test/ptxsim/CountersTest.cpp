@@ -25,6 +25,14 @@ TEST(Counters, LanesJoinEvenIfOneSideIsWrittenAfterTheJoin) {
             7U);
 }
 
+TEST(Counters, UsedBytesCountOncePerAccess) {
+  for (auto [stride, used] : {std::pair(0, 4U), {4, 128U}, {64, 128U}})
+    EXPECT_EQ(count(concat("mad.wide.u32 %rd0, %t, ", stride,
+                           ", %in; ld.global.b32 %d, [%rd0];"))
+                  .usedBytes,
+              used);
+}
+
 TEST(Counters, SectorsAndBytes) {
   auto expect = [](const char *index, int stride, const char *access,
                    uint64_t bytes, uint64_t sectors) {

@@ -231,24 +231,22 @@ class Model:
         """An `opaque` or a `pick`, whose `syntax` has {} for its operands."""
         uses, types = ", ".join(map(self.use, operands)), ", ".join(x.type for x in operands)
         self.top.append(
-            f"%{result.name} = qfuse.{syntax.format(uses)} : ({types}) -> {result.type}"
+            f"%{result.name} = qfuse.{syntax.replace('{}', uses)} : ({types}) -> {result.type}"
         )
         return result
 
+    def normalize(self, op_type, operands, norm, **attributes):
+        value = run_node(op_type, *(x.value for x in operands), **attributes)
+        syntax = f'opaque "{op_type}"({{}}) {{qfuse.norm = #qfuse.norm<{norm}>}}'
+        return self.foreign(operands, self.tensor(value, exact=False), syntax)
+
     def softmax(self, x, axis):
-        result = self.tensor(run_node("Softmax", x.value, axis=axis), exact=False)
-        return self.foreign(
-            [x], result, f'opaque "Softmax"({{}}) computes <softmax from {axis} to {axis}>'
-        )
+        return self.normalize("Softmax", [x], f"softmax from {axis} to {axis}", axis=axis)
 
     def layer_norm(self, x, axis):
         operands = [x, *(self.constant(self.sample(x.shape[axis:]) / 4) for _ in range(2))]
-        value = run_node(
-            "LayerNormalization", *(t.value for t in operands), axis=axis, epsilon=0.125
-        )
-        norm = f"<layer from {axis} to {len(x.shape) - 1} epsilon 0.125 : f32>"
-        syntax = f'opaque "LayerNormalization"({{}}) computes {norm}'
-        return self.foreign(operands, self.tensor(value, exact=False), syntax)
+        norm = f"layer from {axis} to {len(x.shape) - 1} epsilon 0.125 : f32"
+        return self.normalize("LayerNormalization", operands, norm, axis=axis, epsilon=0.125)
 
     def gather(self, x, indices):
         """`indices` has a list for each axis that does not stay whole."""

@@ -136,7 +136,6 @@ def test_input_shape_fixes_a_dynamic_batch(command):
         ("optimize qat.onnx -o nowhere/out", "nowhere/out"),
         ("optimize qat.onnx -o out --target tpu", "generic, cuda"),
         ("optimize qat.onnx -o out --keep quantize-skip:poll", "quantize-skip:poll"),
-        ("compile float.onnx -o out", "stem"),
         ("compile qat.onnx -o out --arch sm_52", "sm_52"),
         ("compile qat.onnx -o out --input-shape image=1x3x16x16", "image"),
         ("compile qat.onnx -o nowhere/out", "nowhere/out"),

@@ -36,7 +36,9 @@ def test_other_architectures_assemble(arch, tmp_path):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_main_loop_is_lean_at_batch_8(arch, tmp_path):
-    ptx = kernel_sass.print_ptx(benchmark_layer(8), arch, tmp_path)
+    # On other cards a smaller tile may fill the last wave better.
+    options = [] if arch == "sm_80" else ["--tile=64x128x64"]
+    ptx = kernel_sass.print_ptx(benchmark_layer(8), arch, tmp_path, *options)
     kernel = kernel_sass.find_convolution(ptx, arch, tmp_path)
     assert kernel.local_bytes == 0
     assert kernel.others_per_imma <= 1.3

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+import qfuse
 from onnx_harness import check, load, parse, round_trip, translate
 
 F32 = np.float32
@@ -387,3 +388,18 @@ def test_indices_of_which_only_the_type_is_read(tmp_path):
         two=F32(2),
     )
     assert check(model, tmp_path).ops == ["max_pool"]
+
+
+def test_a_copy_that_is_declared_with_another_type_stays(tmp_path):
+    model = parse(
+        """(float[3] x) => (optional(seq(float[3])) a, int64[3] b) {
+            b = custom.Count(x)
+            a = Identity(b)
+        }"""
+    )
+    model.opset_import.add(domain="custom", version=1)
+    onnx.save(model, tmp_path / "given.onnx")
+    qfuse.optimize(tmp_path / "given.onnx", tmp_path / "first.onnx")
+    qfuse.optimize(tmp_path / "first.onnx", tmp_path / "second.onnx")
+    assert [node.output for node in onnx.load(tmp_path / "first.onnx").graph.node] == [["b"], ["a"]]
+    assert (tmp_path / "second.onnx").read_bytes() == (tmp_path / "first.onnx").read_bytes()

@@ -13,7 +13,7 @@ import qfuse
 from qat_network import evaluate
 from random_graph import RandomGraph
 
-NO_KERNEL = ("float", "per-axis", "maximum", "Gather", "Pad", "Resize")
+NO_KERNEL = ("maximum", "Pad")
 FIRST, LAST = map(int, os.environ.get("QFUSE_RANDOM_ENGINES", "0:40").split(":"))
 
 

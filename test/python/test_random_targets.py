@@ -16,7 +16,7 @@ from runtime_harness import Optimized
 
 SEEDS = range(*map(int, os.environ.get("QFUSE_RANDOM_GRAPHS", "0:150").split(":")))
 # These come from the input, and leave the result close to it.
-HARMLESS = {"swamped-input", "weight-quantized-at-load"}
+HARMLESS = {"merged-pairs", "swamped-input", "weight-quantized-at-load"}
 
 
 def assert_close(graph, outputs):

@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 
+import kernel_trace
 import qfuse
 from qat_network import agreement, evaluate, export
 
@@ -46,8 +47,19 @@ def test_optimize(network, tmp_path):
 def test_engine(network, tmp_path):
     path, x, is_close = network
     engine, profile = tmp_path / "net.qfx", tmp_path / "profile.json"
-    assert len(qfuse.compile(path, engine).launches) <= 24
+    report = qfuse.compile(path, engine)
+    assert len(report.launches) <= 23
+    assert report.arena_bytes <= 1.2 * report.live_bytes
     assert is_close(qfuse.run(engine, x, device="sim", profile=profile).outputs["logits"])
     kernels = json.loads(profile.read_text())["kernels"]
     assert sum(kernel["mma"] > 0 for kernel in kernels) == 21
-    assert sum(kernel["main_loop_bank_conflicts"] for kernel in kernels) == 0
+    assert sum(kernel["bank_conflicts"] for kernel in kernels) == 0
+    assert sum(k["used_bytes"] for k in kernels) > 0.9 * 32 * sum(
+        k["global_sectors"] for k in kernels
+    )
+
+
+def test_each_kernel_has_the_bits_of_the_reference(network, tmp_path):
+    path, x, _ = network
+    exact, close = kernel_trace.check(kernel_trace.lower(path, tmp_path), [x], "--arch=sm_75")
+    assert (exact >= 23, close) == (True, 0)

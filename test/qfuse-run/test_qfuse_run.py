@@ -66,6 +66,7 @@ def test_profile_is_json_whatever_the_labels_hold():
         "mma": 0,
         "global_bytes": 96,
         "global_sectors": 8,
+        "used_bytes": 96,
         "bank_conflicts": 0,
         "main_loop_bank_conflicts": 0,
     }

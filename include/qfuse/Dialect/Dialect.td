@@ -18,11 +18,12 @@ def QFuse_Dialect : Dialect {
     `quantize(op(dequantize(x)))`.
 
     Activations are laid out `[N, C, spatial...]`. Shapes may be dynamic and
-    ranks unknown. Three discardable attributes belong to the dialect:
+    ranks unknown. Four discardable attributes belong to the dialect:
 
     - `qfuse.id`, on an op or a function argument or result: the name of the
       tensor in the model's file, or an array of names for several results.
     - `qfuse.ledger`, on the module: every edit and refusal so far.
+    - `qfuse.norm`, on an `opaque`: the normalization that it computes.
     - `qfuse.per_tensor_only`, on the module: the model's file format has no
       per-axis scales, so no pass may introduce one.
   }];
@@ -38,6 +39,7 @@ def QFuse_Dialect : Dialect {
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral idAttrName = "qfuse.id";
     static constexpr ::llvm::StringLiteral ledgerAttrName = "qfuse.ledger";
+    static constexpr ::llvm::StringLiteral normAttrName = "qfuse.norm";
     static constexpr ::llvm::StringLiteral perTensorOnlyAttrName =
         "qfuse.per_tensor_only";
 

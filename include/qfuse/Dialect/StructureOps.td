@@ -49,8 +49,8 @@ def QFuse_OpaqueOp : QFuse_Op<"opaque"> {
 
     With `reads`, the node has one input, of which it looks only at the `shape`,
     or at the `order` of the elements as ArgMax does. Codes serve it as well as
-    floats do. With `computes`, it normalizes its first input, multiplies by the
-    second and adds the third, where it has those. Back ends need no more.
+    floats do. With a `qfuse.norm` attribute, it normalizes its first input,
+    multiplies by the second and adds the third, where it has those.
 
     ```mlir
     %y = qfuse.opaque "Softmax"(%x) : (tensor<8xf32>) -> tensor<8xf32>
@@ -58,16 +58,15 @@ def QFuse_OpaqueOp : QFuse_Op<"opaque"> {
   }];
   let arguments = (ins StrAttr:$op_type, Variadic<AnyType>:$inputs,
                        OptionalAttr<AnyAttr>:$node,
-                       OptionalAttr<QFuse_Reads>:$reads,
-                       OptionalAttr<QFuse_NormAttr>:$computes);
+                       OptionalAttr<QFuse_Reads>:$reads);
   let results = (outs Variadic<AnyType>:$outputs);
   let builders = [
     OpBuilder<(ins "::mlir::TypeRange":$types, "::llvm::StringRef":$opType,
                    "::mlir::ValueRange":$inputs, "::mlir::Attribute":$node),
-              "build($_builder, $_state, types, opType, inputs, node, nullptr, nullptr);">,
+              "build($_builder, $_state, types, opType, inputs, node, nullptr);">,
   ];
   let assemblyFormat = [{
-    $op_type `(` $inputs `)` (`reads` $reads^)? (`computes` $computes^)?
+    $op_type `(` $inputs `)` (`reads` $reads^)?
     attr-dict `:` functional-type($inputs, $outputs)
   }];
 }

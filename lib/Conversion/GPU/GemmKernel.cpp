@@ -153,11 +153,14 @@ void GemmKernel::emitStep(Step step) {
       loadFragments(step.first, round);
     Values a = std::exchange(rowFragments, {}),
            b = std::exchange(columnFragments, {});
+    if (!loadsAhead)
+      sums.multiply(a, b);
     if (round + 1 == rounds)
       advance();
     else if (loadsAhead)
       loadFragments(step.first, round + 1);
-    sums.multiply(a, b);
+    if (loadsAhead)
+      sums.multiply(a, b);
   }
 }
 

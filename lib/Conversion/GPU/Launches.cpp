@@ -51,7 +51,7 @@ void Launches::add(const LaunchKind &kind, Location location,
 void Launches::launchTogether(Launch &launch) {
   Emitter whole(launch.front().emitter->getLoc());
   Int index = whole.getBlockIndex();
-  LaunchKind kind;
+  LaunchKind kind{.isPacked = true};
   llvm::SetVector<StringRef> families;
   SmallVector<Location> locations;
   int64_t blocks = 0;

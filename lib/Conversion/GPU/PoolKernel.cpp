@@ -109,7 +109,7 @@ void PoolKernel::addTap(Int round, Values &partial) {
 
 int64_t PoolKernel::emit() {
   // Unrolling puts that many loads in flight at once.
-  constexpr int64_t unroll = 8;
+  constexpr int64_t unroll = 5;
   int64_t rounds = llvm::divideCeil(taps, teamSize), done = 0;
   Values partial;
   if (int64_t trips = rounds / unroll; trips > 1) {

@@ -144,7 +144,7 @@ SymbolRefAttr Program::addKernel(Emitter &emitter, const LaunchKind &kind) {
   function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                     inside.getDenseI32ArrayAttr({blockThreads, 1, 1}));
   // Left to guess, ptxas spills a few registers to fit one more block.
-  if (!kind.tile.empty())
+  if (!kind.tile.empty() || kind.isPacked)
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       inside.getI32IntegerAttr(2));
   function->setAttr(familyAttrName, inside.getStringAttr(kind.family));

@@ -15,7 +15,7 @@ struct LaunchKind {
   /// For a matrix product: the name of its tile, and what decides the best
   /// tile.
   std::string tile, problem;
-  bool onTensorCores = false;
+  bool onTensorCores = false, isPacked = false;
 };
 
 /// Builds, beside a model's function, the one that will replace it.

@@ -72,7 +72,8 @@ std::string cuda::describeProblem(const Gemm &gemm, const Operands &operands) {
 /// Whether what a thread holds beside its sums fits in the registers they
 /// leave.
 static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
-                          const Operands &operands, int64_t passes) {
+                          const Operands &operands, int64_t passes,
+                          bool isAsync) {
   // Narrow accesses need an address and a predicate for each element.
   auto isWide = [&](const View &view) {
     return !view.buffer || view.strides[operands.axis] == 0 ||
@@ -83,6 +84,11 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
                       llvm::all_of(operands.sides, isWide) &&
                       llvm::all_of(operands.outputs, isWide)))
     return false;
+  // Without asynchronous copies, registers also hold a stage.
+  if (!isAsync && sums >= 128 &&
+      (operands.sides.size() > operands.columnSides.size() + 1 ||
+       operands.outputs.size() > 1 || !gemm.terms.empty()))
+    return false;
   if (sums < 128)
     return passes <= 8;
   return passes <= 4 && gemm.isUniform(tile.depth) &&
@@ -91,17 +97,18 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
          operands.outputs.size() <= 2;
 }
 
-static bool fits(const Tile &tile, const Gemm &gemm, const Operands &operands) {
+static bool fits(const Tile &tile, const Gemm &gemm, const Operands &operands,
+                 bool isAsync) {
   if (tile.splits > 1 && (gemm.producer || gemm.factor ||
                           gemm.getDepth() % (tile.depth * tile.splits) != 0))
     return false;
   if (gemm.producer)
     return tile.rows == Patch::rows && tile.columnWarps == 1 &&
-           fitsRegisters(tile, gemm, operands, /*passes=*/0);
+           fitsRegisters(tile, gemm, operands, /*passes=*/0, isAsync);
   // A pass of copies must cover whole periods of the swizzle.
   int64_t rowsPerPass = blockThreads * gemm.granule / tile.depth;
   return rowsPerPass % 8 == 0 && gemm.bundleColumns % tile.columns == 0 &&
-         fitsRegisters(tile, gemm, operands, tile.rows / rowsPerPass);
+         fitsRegisters(tile, gemm, operands, tile.rows / rowsPerPass, isAsync);
 }
 
 /// How many blocks a multiprocessor's registers and shared memory hold.
@@ -172,8 +179,10 @@ Tile TileChooser::choose(const Gemm &gemm, const Operands &operands) const {
   if (wanted.empty())
     wanted = preferred.lookup("");
   Tile tile = *std::ranges::min_element(tiles, {}, [&](const Tile &each) {
-    return std::tuple(!fits(each, gemm, operands), each.getName() != wanted,
-                      estimateCost(each, gemm, operands, architecture));
+    return std::tuple(
+        !fits(each, gemm, operands, architecture.hasAsyncCopies()),
+        each.getName() != wanted,
+        estimateCost(each, gemm, operands, architecture));
   });
   tile.runWidth =
       std::min(operands.getChunkColumns(), tile.getWarpColumns() / 4);

@@ -52,7 +52,7 @@ static Value lowerFunction(OpaqueOp op) {
 }
 
 static Value lower(OpaqueOp op) {
-  NormAttr norm = op.getComputesAttr();
+  auto norm = op->getAttrOfType<NormAttr>(QFuseDialect::normAttrName);
   if (!norm)
     return lowerFunction(op);
   if (op->getNumOperands() == 0 || op->getNumOperands() > 3)

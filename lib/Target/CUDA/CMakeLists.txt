@@ -6,4 +6,4 @@ qfuse_add_library(QFuseTargetCUDA
   EngineWriter.cpp
   Translation.cpp Tune.cpp
 
-  LINK QFuseToGPU QFuseRuntime)
+  LINK QFuseToGPU QFuseRuntime QFuseSupport)

@@ -329,7 +329,8 @@ Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
                     .Cases({"Shape", "Size"}, Reads::Shape)
                     .Cases({"ArgMax", "ArgMin"}, Reads::Order)
                     .Default(std::nullopt));
-  op.setComputesAttr(getNorm(builder, node));
+  if (NormAttr norm = getNorm(builder, node))
+    op->setDiscardableAttr(QFuseDialect::normAttrName, norm);
   if (keepsInfo)
     op->setDiscardableAttr(record::info, builder.getArrayAttr(infos));
   return op;
@@ -436,7 +437,11 @@ void Importer::importNode(NodeProto &proto) {
       static_cast<Facts &>(lookup(proto.output(0))) = inference.results[0];
       return;
     }
-    if (isCopy(node, inference)) {
+    // Export may call the input after the copy, so their declared types must
+    // agree.
+    const ValueInfoProto *declared = lookup(proto.output(0)).info;
+    if (isCopy(node, inference) && (!declared || !declared->has_type() ||
+                                    toFacts(*declared).type == node[0].type)) {
       lookup(proto.output(0)).original = &getSymbol(node, 0);
       return;
     }

@@ -8,13 +8,11 @@
 
 // CHECK-LABEL: func @folds_lone_quantize_into_factors(
 // CHECK:         %[[W:.+]] = qfuse.constant {{.+}} : tensor<2x1x1x1xi8>
-// CHECK-NEXT:    %[[TERMS:.+]] = qfuse.constant dense<{{\[+}}-30]], {{\[+}}70]]]>
 // CHECK-NEXT:    %[[FACTORS:.+]] = qfuse.constant dense<{{\[+}}1.000000e+00]], {{\[+}}2.000000e+00]]]>
-// CHECK-NEXT:    qkernel.conv %arg0, %[[W]] window <[1, 1]> groups 1 padding 10 with %[[TERMS]], %[[FACTORS]] :
-// CHECK-NEXT:    ^bb0(%[[SUM:.+]]: i32, %[[TERM:.+]]: i32, %[[FACTOR:.+]]: f32):
-// CHECK-NEXT:      %[[CENTERED:.+]] = arith.addi %[[SUM]], %[[TERM]]
+// CHECK-NEXT:    qkernel.conv %arg0, %[[W]] window <[1, 1]> groups 1 with %[[FACTORS]] :
+// CHECK-NEXT:    ^bb0(%[[SUM:.+]]: i32, %[[FACTOR:.+]]: f32):
 // CHECK-NEXT:      %[[BIAS:.+]] = arith.constant 8.0
-// CHECK-NEXT:      %[[REAL:.+]] = arith.sitofp %[[CENTERED]]
+// CHECK-NEXT:      %[[REAL:.+]] = arith.sitofp %[[SUM]]
 // CHECK-NEXT:      %[[STEPS:.+]] = math.fma %[[REAL]], %[[FACTOR]], %[[BIAS]]
 // CHECK-NEXT:      %[[ZERO:.+]] = arith.constant -8
 // CHECK-NEXT:      qkernel.round %[[STEPS]] + %[[ZERO]] min -8 max 40
@@ -66,4 +64,41 @@ func.func @folds_casts_of_constants() -> !real {
   %codes = qfuse.constant dense<0> : tensor<1x2x2x2xi8> as !y
   %y = qfuse.dequantize %codes : !y to !real
   return %y : !real
+}
+
+// CHECK-LABEL: func @scales_along_the_sum_need_floats(
+// CHECK-NEXT:    %[[X:.+]] = qkernel.map with %arg0
+// CHECK:         %[[W:.+]] = qfuse.constant dense<{{\[+}}5.000000e-01, 5.000000e-01], [2.5
+// CHECK-NEXT:    qkernel.matmul %[[X]], %[[W]]
+!square = tensor<2x2xf32>
+!q = tensor<2x2x!quant.uniform<i8:f32, 0.5>>
+!rows = tensor<2x2x!quant.uniform<i8:f32:0, {0.5, 0.25}>>
+func.func @scales_along_the_sum_need_floats(%in: !q) -> !square {
+  %weight = qfuse.constant dense<1> : tensor<2x2xi8> as !rows
+  %y = qfuse.supergroup(%x = %in : !q, %w = %weight : !rows) -> !square {
+    %0 = dequantize %x : !q to !square
+    %1 = dequantize %w : !rows to !square
+    %2 = matmul %0, %1 : (!square, !square) -> !square
+    yield %2 : !square
+  }
+  return %y : !square
+}
+
+// CHECK-LABEL: func @branches_merge_into_one_map(
+// CHECK-NEXT:    %[[Y:.+]]:2 = qkernel.map with %arg0, %arg1 :
+// CHECK-NOT:     qkernel.map
+// CHECK:         return %[[Y]]#
+func.func @branches_merge_into_one_map(%x: !square, %y: !square) -> (!square, !square) {
+  %0 = qfuse.sub %x, %y : (!square, !square) -> !square
+  %1 = qfuse.mul %0, %y : (!square, !square) -> !square
+  %2 = qfuse.add %0, %x : (!square, !square) -> !square
+  return %1, %2 : !square, !square
+}
+
+// CHECK-LABEL: func @a_broadcast_does_not_merge(
+// CHECK-COUNT-2: qkernel.map
+func.func @a_broadcast_does_not_merge(%x: tensor<2xf32>, %y: !square) -> !square {
+  %0 = qfuse.tanh %x : tensor<2xf32>
+  %1 = qfuse.mul %0, %y : (tensor<2xf32>, !square) -> !square
+  return %1 : !square
 }

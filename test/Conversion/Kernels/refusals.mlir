@@ -39,57 +39,18 @@ func.func @wide_codes(%x: tensor<8xf32>) -> !q {
 
 // -----
 
-!real = tensor<2x2xf32>
-func.func @float_anchor(%x: !real) -> !real {
-  // expected-error @below {{it is left in float}}
-  %y = qfuse.matmul %x, %x : (!real, !real) -> !real
-  return %y : !real
+func.func @vector(%x: tensor<2x2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{no kernel multiplies by a vector}}
+  %z = qfuse.matmul %x, %y : (tensor<2x2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return %z : tensor<2xf32>
 }
 
 // -----
 
-!real = tensor<2x2xf32>
-!q = tensor<2x2x!quant.uniform<i8:f32, 0.5>>
-func.func @two_activations(%in: !q) -> !real {
-  %y = qfuse.supergroup(%x = %in : !q) -> !real {
-    %0 = dequantize %x : !q to !real
-    // expected-error @below {{its weight is not a constant}}
-    %1 = matmul %0, %0 : (!real, !real) -> !real
-    yield %1 : !real
-  }
-  return %y : !real
-}
-
-// -----
-
-!real = tensor<2x2xf32>
-!q = tensor<2x2x!quant.uniform<u8:f32, 0.5:20>>
-func.func @asymmetric_weights(%in: !q) -> !real {
-  %weight = qfuse.constant dense<148> : tensor<2x2xui8> as !q
-  %y = qfuse.supergroup(%x = %in : !q, %w = %weight : !q) -> !real {
-    %0 = dequantize %x : !q to !real
-    %1 = dequantize %w : !q to !real
-    // expected-error @below {{its weights less their zero point do not fit in int8}}
-    %2 = matmul %0, %1 : (!real, !real) -> !real
-    yield %2 : !real
-  }
-  return %y : !real
-}
-
-// -----
-
-!real = tensor<2x2xf32>
-!q = tensor<2x2x!quant.uniform<i8:f32, 0.5>>
-!rows = tensor<2x2x!quant.uniform<i8:f32:0, {0.5, 0.25}>>
-func.func @scales_along_the_sum(%in: !q) -> !real {
-  %weight = qfuse.constant dense<1> : tensor<2x2xi8> as !rows
-  %y = qfuse.supergroup(%x = %in : !q, %w = %weight : !rows) -> !real {
-    %0 = dequantize %x : !q to !real
-    %1 = dequantize %w : !rows to !real
-    // expected-error @below {{its weight's scales do not run along the output channels}}
-    %2 = matmul %0, %1 : (!real, !real) -> !real
-    yield %2 : !real
-  }
+!real = tensor<1x1x1xf32>
+func.func @computed_filter(%x: !real) -> !real {
+  // expected-error @below {{its weight or bias is not a constant}}
+  %y = qfuse.conv %x, %x window <[1]> : (!real, !real) -> !real
   return %y : !real
 }
 
@@ -103,7 +64,7 @@ func.func @overflow(%in: !q) -> tensor<1x1xf32> {
   %y = qfuse.supergroup(%x = %in : !q, %w = %weight : !q) -> tensor<1x1xf32> {
     %0 = dequantize %x : !q to !real
     %1 = dequantize %w : !q to !real
-    // expected-error @below {{its sum of 131072 products could overflow 32 bits}}
+    // expected-error @below {{its sum could overflow 32 bits}}
     %2 = matmul %0, %1 transpose_weight : (!real, !real) -> tensor<1x1xf32>
     yield %2 : tensor<1x1xf32>
   }

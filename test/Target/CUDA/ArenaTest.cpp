@@ -20,6 +20,12 @@ TEST(Arena, NeighbouringGapsJoin) {
   EXPECT_EQ(planArena(buffers), 1024U);
 }
 
+TEST(Arena, AGrowingChainStaysAtItsPeak) {
+  std::vector<Lifetime> buffers{{256, 0, 1}, {512, 1, 2}, {768, 2, 3}};
+  EXPECT_EQ(getPeakBytes(buffers), 1280U);
+  EXPECT_EQ(planArena(buffers), 1280U);
+}
+
 TEST(Arena, LiveBuffersNeverOverlap) {
   std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
   std::vector<Lifetime> buffers(500);

@@ -1,2 +1,4 @@
-qfuse_add_unit_test(TargetCUDATests ArenaTest.cpp LINK QFuseTargetCUDA)
+qfuse_add_unit_test(TargetCUDATests ArenaTest.cpp TuneTest.cpp LINK QFuseTargetCUDA)
+target_compile_definitions(TargetCUDATests PRIVATE PTXSIM_PATH="$<TARGET_FILE:ptxsim>")
+add_dependencies(TargetCUDATests ptxsim)
 target_include_directories(TargetCUDATests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Target/CUDA)

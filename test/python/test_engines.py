@@ -1,0 +1,166 @@
+"""From ONNX nodes to engines, and engines on tensors that stay on the device."""
+
+import itertools
+
+import numpy as np
+import onnx
+import pytest
+
+import kernel_trace
+import qfuse
+from onnx_harness import parse
+from qat_network import agreement, evaluate
+from quantize_harness import normal, save
+
+X = normal(0, 2, 6, 5, 8)
+
+
+def run(model, folder, x=X, **options):
+    """The engine's one output, and the families of its launches."""
+    report = qfuse.compile(save(model, folder), folder / "m.qfx", **options)
+    (y,) = qfuse.run(folder / "m.qfx", x, device="sim").outputs.values()
+    return y, [launch.family for launch in report.launches]
+
+
+def graph(body, opset=18, rank=4, **constants):
+    shape = ", ".join("?" * rank)
+    return parse(f"(float[2, 6, 5, 8] x) => (float[{shape}] y) {{ {body} }}", opset, **constants)
+
+
+def ints(*values):
+    return np.int64(values)
+
+
+NODES = {
+    "softmax": graph("y = Softmax<axis = 1>(x)"),
+    "old softmax": graph("y = Softmax<axis = 2>(x)", 11),
+    "layer norm": graph("y = LayerNormalization<axis = -2>(x, g)", g=normal(1, 5, 8)),
+    "functions": graph("a = Abs(x) b = Sqrt(a) c = Neg(b) d = Exp(c) y = Erf(d)"),
+    "slice": graph(
+        "y = Slice(x, a, b, c, d)", a=ints(1, -1), b=ints(6, 0), c=ints(1, 3), d=ints(2, -3)
+    ),
+    "gather": graph("y = Gather<axis = 2>(x, i)", rank=5, i=ints([4, 0], [-1, 2])),
+    "first token": graph("y = Gather<axis = 1>(x, i)", rank=3, i=np.int64(0)),
+    "tile": graph("y = Tile(x, r)", r=ints(1, 2, 1, 3)),
+    "upsample": graph("y = Upsample(x, s)", 9, s=np.float32([1, 1, 2.5, 3])),
+    "old resize": graph("y = Resize(x, s)", 10, s=np.float32([1, 1, 0.7, 1.5])),
+    "float layer": graph("y = Conv<pads = [1, 1, 1, 1]>(x, w)", w=normal(2, 4, 6, 3, 3)),
+}
+for mode, rounding in itertools.product(
+    ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"],
+    ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"],
+):
+    node = f'Resize<coordinate_transformation_mode = "{mode}", nearest_mode = "{rounding}">'
+    NODES[f"{mode} {rounding}"] = graph(
+        f'a = {node}(x, "", s) y = {node}(a, "", "", n)',
+        s=np.float32([1, 1, 2, 1.5]),
+        n=ints(2, 6, 4, 17),
+    )
+
+
+@pytest.mark.parametrize("name", NODES)
+def test_node(name, tmp_path):
+    y, _ = run(NODES[name], tmp_path)
+    np.testing.assert_allclose(y, evaluate(NODES[name], X)[0], atol=2e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ('y = Resize<mode = "linear">(x, "", s)', "no kernel computes Resize"),
+        ("y = ReduceMax(x)", "no kernel computes ReduceMax in this form"),
+    ],
+)
+def test_refusal(body, message, tmp_path):
+    with pytest.raises(qfuse.Error, match=message):
+        run(graph(body, s=np.float32([1, 1, 2, 2])), tmp_path)
+
+
+def test_halves_need_permission(tmp_path):
+    model = NODES["float layer"]
+    (truth,) = evaluate(model, X)
+    assert agreement(truth, run(model, tmp_path)[0]) > 120
+    assert 55 < agreement(truth, run(model, tmp_path, float16=True)[0]) < 90
+
+
+ATTENTION = parse(
+    """(float[1, 19, 64] x) => (float[1, 19, 64] y) {
+        n = LayerNormalization(x, gamma)
+        q0 = MatMul(n, wq)  q1 = Reshape(q0, heads)  q = Transpose<perm = [0, 2, 1, 3]>(q1)
+        k0 = MatMul(n, wk)  k1 = Reshape(k0, heads)  k = Transpose<perm = [0, 2, 3, 1]>(k1)
+        v0 = MatMul(n, wv)  v1 = Reshape(v0, heads)  v = Transpose<perm = [0, 2, 1, 3]>(v1)
+        scores = MatMul(q, k)
+        weights = Softmax(scores)
+        mixed = MatMul(weights, v)
+        tokens = Transpose<perm = [0, 2, 1, 3]>(mixed)
+        flat = Reshape(tokens, whole)
+        out = MatMul(flat, wo)
+        y = Gelu(out)
+    }""",
+    20,
+    gamma=normal(0, 64),
+    heads=ints(1, 19, 2, 32),
+    whole=ints(1, 19, 64),
+    **{f"w{name}": normal(seed, 64, 64) / 16 for seed, name in enumerate("qkvo")},
+)
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
+def test_attention_needs_no_copy(arch, tmp_path):
+    samples, path = normal(5, 8, 19, 64), tmp_path / "int8.onnx"
+    qfuse.quantize(save(ATTENTION, tmp_path), path, samples, target="cuda")
+    y, families = run(onnx.load(path), tmp_path, samples[:1], arch=arch)
+    assert families == ["norm", "matmul", "matmul", "norm", "matmul", "matmul"]
+    assert agreement(evaluate(ATTENTION, samples[:1])[0], y) > 25
+    lowered = kernel_trace.lower(path, tmp_path)
+    assert kernel_trace.check(lowered, [samples[:1]], f"--arch={arch}") == (5, 3)
+
+
+@pytest.fixture
+def engine(tmp_path):
+    qfuse.compile(save(graph("y = Add(x, x)"), tmp_path), tmp_path / "m.qfx")
+    return qfuse.Engine(tmp_path / "m.qfx", "sim")
+
+
+class Foreign:
+    """A tensor of another library, which speaks only DLPack."""
+
+    def __init__(self, array):
+        self.array, self.streams = array, []
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, *, stream):
+        self.streams.append(stream)
+        return self.array.__dlpack__(stream=stream)
+
+
+def test_tensors_stay_on_the_device(engine):
+    given, out = Foreign(engine(X)["y"]), Foreign(engine(X)["y"])
+    assert engine(given, stream=2, out=out) == {"y": out}
+    assert given.streams == out.streams == [2]
+    np.testing.assert_array_equal(out.array.numpy(), 4 * X, strict=True)
+    np.testing.assert_array_equal(engine({"x": out})["y"].numpy(), 8 * X)
+
+
+def test_an_output_outlives_its_engine(tmp_path):
+    qfuse.compile(save(graph("y = Neg(x)"), tmp_path), tmp_path / "m.qfx")
+    y = qfuse.Engine(tmp_path / "m.qfx", "sim")(X)["y"]
+    np.testing.assert_array_equal(y.numpy(), -X)
+
+
+def test_wrong_tensors(engine):
+    with pytest.raises(qfuse.Error, match=r"input 'x' must have shape \[2, 6, 5, 8\]"):
+        engine(X[:1])
+    with pytest.raises(qfuse.Error, match="output 'y' must be on the device"):
+        engine(X, out=X.copy())
+    with pytest.raises(qfuse.Error, match="not one of the simulator's"):
+        engine(X, stream=12345)
+
+
+def test_tuning_needs_a_gpu(engine, tmp_path):
+    if not qfuse.Engine(tmp_path / "m.qfx").simulated:
+        pytest.skip("needs a machine without a GPU")
+    with pytest.raises(qfuse.Error, match="tuning needs a GPU"):
+        run(NODES["float layer"], tmp_path, tune=tmp_path / "cache.json")

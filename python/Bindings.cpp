@@ -28,4 +28,5 @@ NB_MODULE(_core, module) {
   bindCalibration(module);
   bindDriver(module);
   bindRuntime(module);
+  bindTraining(module);
 }

@@ -4,17 +4,18 @@ qfuse_find_python_file(nanobind_DIR nanobind nanobind/cmake)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/qfuse)
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS qfuse/*.py qfuse/*.pyi qfuse/*.css qfuse/*.js qfuse/py.typed)
+file(MAKE_DIRECTORY ${package}/torch)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  qfuse/*.py qfuse/*.pyi qfuse/*.css qfuse/*.js qfuse/py.typed)
 foreach(source ${sources})
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+    ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libptxsim.so
   ${package}/libptxsim.so SYMBOLIC)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  Bindings.cpp Calibration.cpp Driver.cpp Runtime.cpp)
+  Bindings.cpp Calibration.cpp Driver.cpp Runtime.cpp Training.cpp)
 target_link_libraries(_core PRIVATE QFuseDriver)
 target_compile_definitions(_core PRIVATE QFUSE_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES

@@ -1,11 +1,13 @@
 // Histograms and range searches on the CPU and on a GPU.
 
 #include "Bindings.h"
+#include "qfuse/Calibration/Statistics.h"
 #include "qfuse/Numerics/Calibrators.h"
 #include "qfuse/Target/CUDA/DeviceCalibrator.h"
 
 #include <mutex>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -75,7 +77,25 @@ chooseRange(const Histogram &self, const std::string &method, bool symmetric) {
   return {symmetric ? -high : low, high};
 }
 
+static std::string
+toStatistics(const std::map<std::string, Histogram> &histograms) {
+  Statistics statistics;
+  for (const auto &[id, histogram] : histograms)
+    statistics.tensors[id].histogram = histogram;
+  return statistics.toJson();
+}
+
+static void unpickle(Histogram *place, const std::string &text) {
+  llvm::Expected<llvm::json::Value> value = llvm::json::parse(text);
+  llvm::Expected<Statistics> read =
+      value ? Statistics::fromJson(*value) : value.takeError();
+  if (!read)
+    throw Error(toString(read.takeError()));
+  new (place) Histogram(read->tensors[""].histogram);
+}
+
 void qfuse::bindCalibration(nb::module_ &module) {
+  module.def("to_statistics", toStatistics);
   module.def("search_range", searchRange,
              nb::call_guard<nb::gil_scoped_release>());
   module.def("search_on_device", searchOnDevice);
@@ -87,5 +107,8 @@ void qfuse::bindCalibration(nb::module_ &module) {
       .def("choose_range", chooseRange)
       .def("magnitudes", &Histogram::getMagnitudes)
       .def("width", &Histogram::getWidth)
+      .def("__getstate__",
+           [](const Histogram &self) { return toStatistics({{"", self}}); })
+      .def("__setstate__", unpickle)
       .def_ro("non_finite", &Histogram::nonFinite);
 }

@@ -134,6 +134,12 @@ static uint64_t calibrate(const path &model, const path &output,
   });
 }
 
+static std::string place(const path &model, nb::handle pipeline) {
+  PipelineOptions options = toPipeline(pipeline);
+  return unlocked<std::string>(
+      [&] { return placeQuantizers(model.native(), options); });
+}
+
 static Explanation explainOne(const path &file, const path &target,
                               const path &profile) {
   return unlocked<Explanation>([&] {
@@ -159,6 +165,7 @@ void qfuse::bindDriver(nb::module_ &module) {
              nb::arg().none(), nb::arg(), nb::arg());
   module.def("compile", compile);
   module.def("calibrate", calibrate);
+  module.def("place", place);
   module.def("explain", explain);
   module.def("diff", compare);
 }

@@ -3,6 +3,7 @@ qfuse_add_library(QFuseDriver
   ErrorBudget.cpp
   Explain.cpp
   Models.cpp
+  Placement.cpp
   Reference.cpp
   Repair.cpp
   Report.cpp

@@ -6,6 +6,7 @@ qfuse_add_library(QFuseRuntime
   Driver.cpp
   Engine.cpp
   EngineFile.cpp
+  Kernel.cpp
   Profile.cpp
   Session.cpp
   LINK ${CMAKE_DL_LIBS})

@@ -16,8 +16,8 @@ Context::Scope::~Scope() {
   driver.ctxPopCurrent(&popped);
 }
 
-Context::Context(const Driver &driver) : driver(driver) {
-  driver.check(driver.deviceGet(&device, 0), "open the first device");
+Context::Context(const Driver &driver, int ordinal) : driver(driver) {
+  driver.check(driver.deviceGet(&device, ordinal), "open device ", ordinal);
   std::array<char, 256> text{};
   driver.check(driver.deviceGetName(text.data(), text.size() - 1, device),
                "read the device's name");

@@ -16,7 +16,7 @@ struct BoundLaunch {
   std::vector<DevicePointer> parameters;
 };
 
-/// Holds the primary context of the first device, which it shares with any
+/// Holds the primary context of a device, which it shares with any
 /// other CUDA library in the process, and a stream of its own.
 /// What it creates lives as long as it does.
 class Context {
@@ -33,7 +33,7 @@ public:
     const Driver &driver;
   };
 
-  explicit Context(const Driver &driver);
+  explicit Context(const Driver &driver, int ordinal = 0);
   Context(const Context &) = delete;
   ~Context();
 
@@ -72,6 +72,7 @@ public:
   FunctionHandle function(ModuleHandle module, const std::string &symbol);
   void allowDynamicShared(const BoundLaunch &bound);
 
+  void launch(const BoundLaunch &bound);
   GraphExecHandle capture(std::span<const BoundLaunch> launches);
   void replay(GraphExecHandle graph);
   /// The median microseconds of `repeats` replays, after a few to warm up.
@@ -80,7 +81,6 @@ public:
   LaunchProfile measure(const BoundLaunch &bound);
 
 private:
-  void launch(const BoundLaunch &bound);
   void record(size_t event);
   double microsecondsAfter(size_t event);
   void release();

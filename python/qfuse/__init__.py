@@ -1,5 +1,8 @@
 """Quantize and repair ONNX models, and compile them to int8 tensor-core kernels."""
 
+from importlib import import_module
+from types import ModuleType
+
 from qfuse._api import calibrate, compile, diff, explain, optimize, quantize
 from qfuse._core import Error
 from qfuse._core import version as __version__
@@ -36,3 +39,10 @@ __all__ = [
     "run",
     "search_range",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`qfuse.torch` loads PyTorch, so it waits until it is used."""
+    if name == "torch":
+        return import_module("qfuse.torch")
+    raise AttributeError(f"module 'qfuse' has no attribute '{name}'")

@@ -47,6 +47,21 @@ def compile(
     /,
 ) -> str: ...
 def calibrate(model: StrPath, output: StrPath, host: Host, shards: list[StrPath], /) -> int: ...
+def to_statistics(histograms: dict[str, Histogram], /) -> str: ...
+def place(model: StrPath, pipeline: Pipeline, /) -> str: ...
+def fake_quantize(
+    addresses: Sequence[int],
+    size: int,
+    channels: int,
+    inner: int,
+    low: int,
+    high: int,
+    rectify: bool,
+    device: int,
+    stream: int,
+    threads: int,
+    /,
+) -> None: ...
 def explain(file: StrPath, target: StrPath, profile: StrPath, /) -> str: ...
 def diff(
     a: StrPath, b: StrPath, target: StrPath, a_profile: StrPath, b_profile: StrPath, /

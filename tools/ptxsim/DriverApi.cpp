@@ -291,7 +291,7 @@ Result cuLaunchKernel(FunctionHandle function, unsigned gridX, unsigned gridY,
   if (result != Result::Success)
     return result;
   return inContext(Result::LaunchFailed, [&] {
-    if (stream && stream->graph)
+    if (streams.contains(stream) && stream->graph)
       stream->graph->launches.push_back(std::move(launch));
     else
       lastCounters = launch.run(primaryContext.memory);

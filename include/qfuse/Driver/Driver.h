@@ -51,6 +51,11 @@ llvm::Expected<uint64_t> calibrateModel(llvm::StringRef input,
                                         llvm::StringRef output, Host &host,
                                         llvm::ArrayRef<std::string> shards);
 
+/// Where `pipeline` would quantize the float model at `input`, as JSON: the
+/// `grids` of activations, the `quantizers` that share them, and the `layers`.
+llvm::Expected<std::string> placeQuantizers(llvm::StringRef input,
+                                            PipelineOptions pipeline);
+
 /// Predicts what the runtime of `target` makes of an ONNX model. A `.json` file
 /// is read as the layers of a TensorRT engine instead, with the times in
 /// `profile`; for NAME.graph.json that defaults to NAME.profile.json.

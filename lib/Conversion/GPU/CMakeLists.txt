@@ -7,6 +7,7 @@ qfuse_add_library(QFuseToGPU
   Copier.cpp
   Emitter.cpp
   Epilogue.cpp
+  FakeQuantizeKernel.cpp
   Filter.cpp
   GatherKernel.cpp
   Gemm.cpp

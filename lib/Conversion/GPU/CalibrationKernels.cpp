@@ -3,11 +3,9 @@
 
 #include "qfuse/Conversion/GPU/CalibrationKernels.h"
 
-#include "Program.h"
+#include "StateProgram.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qfuse/Numerics/Calibrators.h"
 
@@ -131,42 +129,6 @@ public:
 
   Value state;
 };
-
-/// A module whose function launches kernels on a state of `bytes`.
-class StateProgram {
-public:
-  StateProgram(MLIRContext *context, int64_t bytes) {
-    context
-        ->loadDialect<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
-                      LLVM::LLVMDialect, memref::MemRefDialect,
-                      NVVM::NVVMDialect, scf::SCFDialect>();
-    OpBuilder builder(context);
-    module = ModuleOp::create(builder.getUnknownLoc());
-    builder.setInsertionPointToStart(module->getBody());
-    Type type = RankedTensorType::get(bytes, builder.getI8Type());
-    program.emplace(func::FuncOp::create(builder, module->getLoc(), "main",
-                                         builder.getFunctionType(type, type)));
-    state = View::layOut(type, std::nullopt);
-    state.buffer = program->getInput(0);
-  }
-
-  void launch(StringRef name, int64_t blocks,
-              function_ref<void(Kernel &)> build) {
-    Kernel kernel(state);
-    build(kernel);
-    program->launch(kernel, blocks, {name.str()}, module->getLoc());
-  }
-
-  OwningOpRef<ModuleOp> finish() {
-    program->finish(state);
-    return std::move(module);
-  }
-
-private:
-  OwningOpRef<ModuleOp> module;
-  std::optional<Program> program;
-  View state;
-};
 } // namespace
 
 //===----------------------------------------------------------------------===//
@@ -268,10 +230,10 @@ cuda::buildHistogramProgram(MLIRContext *context,
   // As many tables as fit into a multiprocessor's shared memory.
   int64_t blocks = 4 * architecture.multiprocessors;
   StateProgram builder(context, sizeof(HistogramState));
-  builder.launch("extremes", 4 * blocks,
-                 [&](Kernel &k) { emitExtremes(k, 4 * blocks); });
-  builder.launch("histogram", blocks,
-                 [&](Kernel &k) { emitCounts(k, blocks); });
+  builder.launch<Kernel>("extremes", 4 * blocks,
+                         [&](Kernel &k) { emitExtremes(k, 4 * blocks); });
+  builder.launch<Kernel>("histogram", blocks,
+                         [&](Kernel &k) { emitCounts(k, blocks); });
   return builder.finish();
 }
 
@@ -366,9 +328,9 @@ static void emitDivergences(Kernel &k) {
 OwningOpRef<ModuleOp> cuda::buildEntropyProgram(MLIRContext *context,
                                                 size_t bins) {
   StateProgram builder(context, sizeof(EntropyState));
-  builder.launch("logarithms", llvm::divideCeil(bins, blockThreads),
-                 [&](Kernel &k) { emitLogarithms(k, bins); });
-  builder.launch("divergences", bins - EntropyState::levels + 1,
-                 emitDivergences);
+  builder.launch<Kernel>("logarithms", llvm::divideCeil(bins, blockThreads),
+                         [&](Kernel &k) { emitLogarithms(k, bins); });
+  builder.launch<Kernel>("divergences", bins - EntropyState::levels + 1,
+                         emitDivergences);
   return builder.finish();
 }

@@ -300,6 +300,10 @@ void Emitter::store(Value pointer, ArrayRef<Value> words, Value condition,
   inlinePtx(text, operands, condition);
 }
 
+void Emitter::addAtomically(Value pointer, Value value, Value condition) {
+  inlinePtx("red.global.add.f32 [$0], $1;", {pointer, value}, condition);
+}
+
 Values Emitter::loadWords(Value pointer, int64_t count, Value condition,
                           int32_t fill, bool isFresh) {
   std::string text = isFresh ? "ld.global.cg" : "ld.global.nc";

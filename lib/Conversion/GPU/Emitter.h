@@ -83,6 +83,9 @@ public:
   /// Stores the low `bytes` of each of up to four adjacent 32-bit values.
   void store(mlir::Value pointer, llvm::ArrayRef<mlir::Value> words,
              mlir::Value condition = {}, int64_t bytes = 4);
+  /// Adds to a float in global memory.
+  void addAtomically(mlir::Value pointer, mlir::Value value,
+                     mlir::Value condition);
   /// Up to four adjacent words of global memory, or `fill` unless `condition`.
   /// With `isFresh`, other blocks of this launch may have written them.
   Values loadWords(mlir::Value pointer, int64_t count, mlir::Value condition,

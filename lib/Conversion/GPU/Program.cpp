@@ -143,8 +143,9 @@ SymbolRefAttr Program::addKernel(Emitter &emitter, const LaunchKind &kind) {
                     inside.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                     inside.getDenseI32ArrayAttr({blockThreads, 1, 1}));
-  // Left to guess, ptxas spills a few registers to fit one more block.
-  if (!kind.tile.empty() || kind.isPacked)
+  // Left to guess, ptxas spills a few registers to fit one more block. With
+  // this hint it overfills them for a product of floats.
+  if (kind.tile.empty() ? kind.isPacked : kind.onTensorCores)
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       inside.getI32IntegerAttr(2));
   function->setAttr(familyAttrName, inside.getStringAttr(kind.family));

@@ -87,7 +87,8 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
   // Without asynchronous copies, registers also hold a stage.
   if (!isAsync && sums >= 128 &&
       (operands.sides.size() > operands.columnSides.size() + 1 ||
-       operands.outputs.size() > 1 || !gemm.terms.empty()))
+       operands.outputs.size() > 1 || gemm.columns % tile.columns != 0 ||
+       !gemm.terms.empty()))
     return false;
   if (sums < 128)
     return passes <= 8;

@@ -3,7 +3,9 @@ qfuse_add_library(QFuseTargetCUDA
   Compile.cpp
   DeviceCalibrator.cpp
   DeviceCode.cpp
+  DeviceFakeQuantizer.cpp
   EngineWriter.cpp
-  Translation.cpp Tune.cpp
+  Translation.cpp
+  Tune.cpp
 
   LINK QFuseToGPU QFuseRuntime QFuseSupport)

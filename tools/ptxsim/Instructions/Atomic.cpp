@@ -1,4 +1,5 @@
-// `atom` and `red` on integers. Lanes take their turns from the lowest up.
+// `atom` and `red` on integers, and sums of floats. Lanes take their turns from
+// the lowest up.
 
 #include "Access.h"
 #include "Reduction.h"
@@ -9,7 +10,7 @@ namespace qfuse::ptxsim {
 namespace {
 
 /// Beside the values of `takeReduction`.
-constexpr int32_t exchange = -1, increment = -2;
+constexpr int32_t exchange = -1, increment = -2, addFloats = -3;
 
 template <typename T>
 void runAtomic(Warp &warp, const Instruction &in, LaneMask lanes) {
@@ -17,10 +18,13 @@ void runAtomic(Warp &warp, const Instruction &in, LaneMask lanes) {
   auto update = [&](unsigned lane, uint8_t *at) {
     T old, operand = warp.get<T>(in.sources[1], lane);
     std::memcpy(&old, at, sizeof old);
-    T updated = in.immediates[1] == exchange ? operand
-                : in.immediates[1] == increment
-                    ? (old < operand ? old + 1 : 0)
-                    : reduce(in.immediates[1], old, operand);
+    T updated = in.immediates[1] >= 0 ? reduce(in.immediates[1], old, operand)
+                : in.immediates[1] == increment ? (old < operand ? old + 1 : 0)
+                                                : operand;
+    if constexpr (sizeof(T) == sizeof(float))
+      if (in.immediates[1] == addFloats)
+        updated = std::bit_cast<T>(std::bit_cast<float>(old) +
+                                   std::bit_cast<float>(operand));
     std::memcpy(at, &updated, sizeof updated);
     for (unsigned word = 0; word < results.size(); ++word)
       results[word][lane] = old >> 32 * word;
@@ -52,6 +56,12 @@ void atomic(Decoder &d) {
                       : d.take("inc") ? increment
                                       : takeReduction(d);
   Type type = d.takeType();
+  if (type.isFloat()) {
+    if (operation != 0 || type.bits != 32)
+      d.refuse();
+    operation = addFloats;
+    type = *Type::parse("u32");
+  }
   d.withType<uint32_t, int32_t, uint64_t, int64_t>(type, [&]<typename T>() {
     Slot result = HasResult ? d.takeResult(type.bits) : d.temporary();
     auto [base, offset] = d.takeAddress(space);

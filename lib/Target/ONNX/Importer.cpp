@@ -26,6 +26,10 @@ Importer::Importer(MLIRContext *context, ModelProto &model, GraphIndex index,
     for (const ValueInfoProto &info : *infos)
       if (std::optional<unsigned> tensor = this->index.find(info.name()))
         symbols[*tensor].info = &info;
+  for (const ValueInfoProto &info : graph.output())
+    if (std::optional<unsigned> tensor = this->index.find(info.name());
+        tensor && info.has_type())
+      symbols[*tensor].outputType = toFacts(info).type;
   sources.reserve(graph.node_size());
 }
 
@@ -437,11 +441,11 @@ void Importer::importNode(NodeProto &proto) {
       static_cast<Facts &>(lookup(proto.output(0))) = inference.results[0];
       return;
     }
-    // Export may call the input after the copy, so their declared types must
-    // agree.
-    const ValueInfoProto *declared = lookup(proto.output(0)).info;
-    if (isCopy(node, inference) && (!declared || !declared->has_type() ||
-                                    toFacts(*declared).type == node[0].type)) {
+    // Export may call the input after a copy that is an output of the graph, so
+    // their types must agree.
+    const Symbol &result = lookup(proto.output(0));
+    if (isCopy(node, inference) &&
+        (!result.outputType || result.outputType == node[0].type)) {
       lookup(proto.output(0)).original = &getSymbol(node, 0);
       return;
     }

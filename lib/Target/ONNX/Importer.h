@@ -21,6 +21,8 @@ struct Symbol : Facts {
   mlir::ElementsAttr elements;
   /// The file's own declaration, of which only the element type is believed.
   const ValueInfoProto *info = nullptr;
+  /// The element type with which the graph returns it, if it declares a type.
+  std::optional<DataType> outputType;
   /// The tensor that this is only another name for.
   Symbol *original = nullptr;
 };

@@ -67,7 +67,7 @@ def _backward(
     relu: bool,
     learns: bool,
 ) -> tuple[Tensor, Tensor]:
-    sums = scale.new_zeros(2, scale.numel() * learns)
+    sums = scale.new_zeros(2, scale.numel() if learns else 0)
     grid = scale, zero_point, sums if learns else None
     return _launch(x, gradient, grid, axis, low, high, relu), sums
 
@@ -81,7 +81,7 @@ def _forward_shape(x: Tensor, *_: Any) -> Tensor:
 def _backward_shape(
     gradient: Tensor, x: Tensor, scale: Tensor, *rest: Any
 ) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(x), scale.new_empty(2, scale.numel() * rest[-1])
+    return torch.empty_like(x), scale.new_empty(2, scale.numel() if rest[-1] else 0)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -208,8 +208,8 @@ bool MatMulOp::acceptsBias() {
 std::optional<InputChannels> MatMulOp::getInputChannels() {
   if (getShapeOr(getWeight(), 0).size() != 2 || getTransposeInput())
     return std::nullopt;
-  return InputChannels{.inputAxis = getShapeOr(getInput(), 0).size() == 2 ? 1
-                                                                          : -1,
+  return InputChannels{.inputAxis =
+                           getShapeOr(getInput(), 0).size() == 2 ? 1 : -1,
                        .weightAxis = getTransposeWeight(),
                        .factor = getAlpha().convertToFloat()};
 }

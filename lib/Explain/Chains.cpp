@@ -191,5 +191,5 @@ FailureOr<Explanation> qfuse::predictChains(Prediction &prediction,
   ChainPredictor(prediction).run();
   return prediction.finish(
       gpu,
-      "a prediction from TensorRT's documented rules; TensorRT was not run");
+      "TensorRT's documented rules, as a prediction; TensorRT was not run");
 }

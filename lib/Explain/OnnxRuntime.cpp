@@ -445,6 +445,6 @@ Explanation qfuse::predictOnnxRuntime(Prediction &prediction) {
       prediction.blame(causes::propagatedType, {op});
   dropImpliedClamps(prediction.block);
   Selector(prediction).run();
-  return prediction.finish(
-      cpu, "a prediction for ONNX Runtime's CPU provider on x86");
+  return prediction.finish(cpu,
+                           "the rules of ONNX Runtime on x86, as a prediction");
 }

@@ -202,9 +202,19 @@ static void readDefaults(const Node &node, Recipe &recipe) {
   });
 }
 
+/// Any op may be named, since a model may have ops of its own.
+static std::string checkOpType(const Node &node, StringRef type) {
+  auto isAllowed = [](char c) { return isAlnum(c) || c == '_' || c == '.'; };
+  if (type.empty() || !all_of(type, isAllowed) || type.ends_with("."))
+    node.fail("is not the name of an op");
+  return type.str();
+}
+
 static void readSupergroup(const Node &node, std::vector<std::string> &chain) {
   auto readOps = [&](const Node &list) {
-    list.readList(2, [&](const Node &op) { chain.push_back(op.getWord()); });
+    list.readList(2, [&](const Node &op) {
+      chain.push_back(checkOpType(op, op.getWord()));
+    });
   };
   node.readFields({{"op_list", readOps, true}});
 }
@@ -223,8 +233,9 @@ static void readPatterns(const Node &node, Recipe::Patterns &patterns) {
 
 static void readRecipe(const Node &file, Recipe &recipe) {
   auto readOps = [&](const Node &node) {
-    node.readMap(
-        [&](StringRef type, const Node &op) { readOp(op, recipe.ops[type]); });
+    node.readMap([&](StringRef type, const Node &op) {
+      readOp(op, recipe.ops[checkOpType(op, type)]);
+    });
   };
   auto readSupergroups = [&](const Node &node) {
     node.readList(0, [&](const Node &group) {

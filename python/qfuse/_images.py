@@ -44,7 +44,7 @@ class Decoder:
         self.channels = shape[3 if self.is_last else 1] or 3
         self.dtype, self.bgr = dtype, options.bgr
 
-        size = np.atleast_1d(shape[1:3] if self.is_last else shape[2:]).tolist()
+        size: list[Any] = list(shape[1:3] if self.is_last else shape[2:])
         if options.size is not None:
             size = np.atleast_1d(options.size).tolist()
         if None in size:
@@ -81,7 +81,7 @@ class Decoder:
                 image = image.convert("RGB" if self.channels == 3 else "L")
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise Error(f"cannot read the image '{path}': {error}") from error
-        pixels = np.atleast_3d(ImageOps.fit(image, self.width_and_height))
+        pixels: NDArray[Any] = np.atleast_3d(np.asarray(ImageOps.fit(image, self.width_and_height)))
         pixels = pixels[..., ::-1] if self.bgr else pixels
         if self.dtype.kind == "f":
             pixels = (pixels / np.float32(255) - self.mean) / self.std

@@ -127,6 +127,23 @@ class Branching(nn.Module):
         return x if x.sum() > 0 else -x
 
 
+class Repeating(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 3, 1)
+        self.register_buffer("times", torch.tensor(2))
+
+    def forward(self, x):
+        for _ in range(int(self.times)):
+            x = self.conv(x)
+        return x
+
+
+def test_a_layer_that_runs_twice_has_one_grid():
+    weights = calibrated(Repeating(), X).plan.weights
+    assert weights["conv/conv2d#0"] == weights["conv/conv2d#1"]
+
+
 def test_a_failed_capture_names_the_module_and_line():
     line = Branching.forward.__code__.co_firstlineno + 1
     with pytest.raises(qfuse.Error, match=rf"in module '1', at .*test_qat.py:{line}: .*data"):

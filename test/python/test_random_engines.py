@@ -14,10 +14,11 @@ from qat_network import evaluate
 from random_graph import RandomGraph
 
 NO_KERNEL = ("maximum", "Pad")
+PER_CHANNEL_POOLS = [196, 208]
 FIRST, LAST = map(int, os.environ.get("QFUSE_RANDOM_ENGINES", "0:40").split(":"))
 
 
-@pytest.mark.parametrize("seed", range(FIRST, LAST))
+@pytest.mark.parametrize("seed", [*range(FIRST, LAST), *PER_CHANNEL_POOLS])
 def test_random_engine(seed, tmp_path):
     graph = RandomGraph(seed, without=NO_KERNEL)
     given, repaired, engine = (tmp_path / name for name in ("a.onnx", "b.onnx", "c.qfx"))

@@ -226,6 +226,10 @@ def test_a_config_as_people_save_it(apply, text):
             config(supergroups=chains("Conv")),
             r"supergroups\[0\].op_list must be a list of at least 2",
         ),
+        (
+            config(supergroups=[{"op_list": ["Conv.", "Relu"]}]),
+            r"op_list\[0\] is not the name of an op",
+        ),
         (config(op_type={"Conv": OFF, "conv": {}}), "is given twice"),
         (config(op_type={"Tanh": {"encoding_constraints": {"min": 1, "max": 0}}}), "min below"),
         (config(op_type={"Conv": OFF, "Add": INPUTS}), "rule for 'make_sum' contradicts"),

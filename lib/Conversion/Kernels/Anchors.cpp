@@ -137,18 +137,6 @@ void KernelBuilder::scaleSum(WeightedOpInterface anchor, Value sum,
       RoundOp::create(inside, real, zeroPoint, tail->min, tail->max);
 }
 
-/// `value` as a tensor outside the unit; null if the unit has to compute it.
-Value KernelBuilder::getOuterFloats(Value value) {
-  if (std::optional<std::vector<float>> floats = readFloats(value))
-    return createConstant(outside, value.getLoc(), value.getType(), *floats);
-  Value codes = getOuterCodes(value);
-  if (!codes)
-    return getOuter(value);
-  KernelBuilder builder(DequantizeOp::create(outside, value.getType(), codes));
-  return succeeded(builder.build()) ? unit->getPrevNode()->getResult(0)
-                                    : Value();
-}
-
 LogicalResult KernelBuilder::addAnchor(WeightedOpInterface anchor) {
   Value realInput = anchor.getInputMutable().get(),
         realWeight = anchor.getWeightMutable().get();

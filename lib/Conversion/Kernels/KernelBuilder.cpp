@@ -40,6 +40,17 @@ Value KernelBuilder::getOuterCodes(Value value) const {
   return getOuter(dequantize.getInput());
 }
 
+Value KernelBuilder::getOuterFloats(Value value) {
+  if (std::optional<std::vector<float>> floats = readFloats(value))
+    return createConstant(outside, value.getLoc(), value.getType(), *floats);
+  Value codes = getOuterCodes(value);
+  if (!codes)
+    return getOuter(value);
+  KernelBuilder builder(DequantizeOp::create(outside, value.getType(), codes));
+  return succeeded(builder.build()) ? unit->getPrevNode()->getResult(0)
+                                    : Value();
+}
+
 Value KernelBuilder::addSide(Value tensor) {
   sides.push_back(tensor);
   return epilogue.addArgument(getScalarType(tensor.getType()), tensor.getLoc());

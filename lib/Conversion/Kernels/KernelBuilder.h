@@ -19,7 +19,6 @@ public:
 private:
   // Anchors.cpp
   mlir::LogicalResult addAnchor(WeightedOpInterface anchor);
-  mlir::Value getOuterFloats(mlir::Value value);
   void scaleSum(WeightedOpInterface anchor, mlir::Value sum,
                 llvm::ArrayRef<double> scales);
 
@@ -43,6 +42,8 @@ private:
   mlir::Value getOuter(mlir::Value value) const;
   /// The codes from outside the unit that `value` dequantizes, or null.
   mlir::Value getOuterCodes(mlir::Value value) const;
+  /// The floats `value` outside the unit, which a map dequantizes if need be.
+  mlir::Value getOuterFloats(mlir::Value value);
 
   /// The scalar that stands for the tensor `value` in the epilogue.
   mlir::Value getElement(mlir::Value value);

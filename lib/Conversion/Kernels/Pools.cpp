@@ -13,11 +13,11 @@ static constexpr StringLiteral computedInput =
 LogicalResult KernelBuilder::addMaxPool(qfuse::MaxPoolOp pool) {
   // Dequantizing keeps the order, so it can wait for the winner.
   Value codes = getOuterCodes(pool.getInput());
-  Value input = codes ? codes : getOuter(pool.getInput());
+  if (codes && Grid::of(codes).getAxis().value_or(0) > 1)
+    codes = {};
+  Value input = codes ? codes : getOuterFloats(pool.getInput());
   if (!input)
     return refuse(pool) << computedInput;
-  if (codes && Grid::of(codes).getAxis().value_or(0) > 1)
-    return refuse(pool) << "its input's scales run along a spatial axis";
   FailureOr<Value> largest =
       reduce(pool, input,
              [=, this](TypeRange results,
@@ -60,11 +60,11 @@ countTaps(WindowAttr window, ArrayRef<int64_t> extents, bool countPads) {
 
 LogicalResult KernelBuilder::addAveragePool(Operation *pool) {
   Value codes = getOuterCodes(pool->getOperand(0));
-  Value input = codes ? codes : getOuter(pool->getOperand(0));
+  if (codes && !Grid::of(codes).isPerTensor())
+    codes = {};
+  Value input = codes ? codes : getOuterFloats(pool->getOperand(0));
   if (!input)
     return refuse(pool) << computedInput;
-  if (codes && !Grid::of(codes).isPerTensor())
-    return refuse(pool) << "its input has one scale per channel";
 
   ArrayRef<int64_t> extents =
       cast<ShapedType>(input.getType()).getShape().drop_front(2);

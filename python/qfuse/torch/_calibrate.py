@@ -5,7 +5,7 @@ import json
 import traceback
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +14,7 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from qfuse import _core
 from qfuse._api import Pipeline
@@ -22,7 +23,7 @@ from qfuse.torch._graph import Graph, evaluating
 from qfuse.torch._layers import TensorQuantizer, collecting
 from qfuse.torch._model import Grid, Plan, QATModel
 from qfuse.torch._ops import fake_quantize
-from qfuse.torch._sites import LAYERS, Call, Sites, map_floats, split_batch
+from qfuse.torch._sites import LAYERS, Call, Sites, find_tensors, map_floats, split_batch
 
 READS_VALUES = {"__bool__", "__float__", "__index__", "__int__", "item", "numpy", "tolist"}
 
@@ -40,6 +41,15 @@ class _Collecting(Sites):
     ) -> None:
         super().__init__(model.scope)
         self.histograms, self.layers = histograms, layers
+        self.from_inputs = WeakTensorKeyDictionary()
+
+    def note(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors:
+            self.from_inputs[tensor] = True
+
+    def run(self, model: nn.Module, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        self.note(find_tensors((args, kwargs)))
+        return super().run(model, args, kwargs)
 
     def visit_results(self, site: str, results: Any) -> Any:
         def visit(index: int, x: Tensor) -> Tensor:
@@ -54,10 +64,15 @@ class _Collecting(Sites):
             self.layers[call.site] = Call(call.site, call.function, (None, call.args[1]), {})
         return super().visit(call)
 
-    def __torch_function__(self, function: Any, types: Any, *rest: Any, **keywords: Any) -> Any:
-        if getattr(function, "__name__", "") in READS_VALUES:
+    def __torch_function__(
+        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        varies = any(x in self.from_inputs for x in find_tensors((args, kwargs)))
+        if varies and getattr(function, "__name__", "") in READS_VALUES:
             raise ValueError("Python reads a tensor's value, so the graph may depend on the data")
-        return super().__torch_function__(function, types, *rest, **keywords)
+        results = super().__torch_function__(function, types, args, kwargs)
+        self.note(find_tensors(results) if varies else [])
+        return results
 
 
 def take_inputs(model: nn.Module, batches: Iterable[Any]) -> Iterator[Any]:
@@ -132,7 +147,7 @@ def _make_plan(
     results = graph.find_results()
     # A result's mark catches all its readers, unless they read a tensor that it changed in place.
     is_caught = {name: len(graph.readers[tensor]) == 1 for tensor, name in results.items()}
-    operands = [(results.get(tensor), *rest) for tensor, *rest in graph.find_operands()]
+    operands = [(results.get(tensor), name, node) for tensor, name, node in graph.find_operands()]
     excluded = sorted({node for _, name, node in operands if _matches(name, options.exclude)})
     placement = _place(model, graph, shards, calibrator, excluded)
 

@@ -84,7 +84,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 @dataclass(frozen=True)
 class Quantizer:
     scale: NDArray[np.float32]
-    zero_point: NDArray[np.int8 | np.uint8]
+    zero_point: NDArray[np.integer[Any]]
     axis: int = 0
     codes: NDArray[np.int8] | None = None
     """Those of a weight, which is then stored in place of the floats."""

@@ -21,6 +21,14 @@ def is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point()
 
 
+def find_tensors(tree: Any) -> list[Tensor]:
+    if isinstance(tree, Mapping):
+        tree = list(tree.values())
+    if isinstance(tree, tuple | list):
+        return [tensor for each in tree for tensor in find_tensors(each)]
+    return [tree] if isinstance(tree, Tensor) else []
+
+
 def map_floats(function: Callable[[int, Tensor], Tensor], tree: Any) -> Any:
     """`tree` with `function` of each float tensor in it, and of that tensor's number."""
     seen: list[None] = []
@@ -134,11 +142,7 @@ class Sites(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         name = getattr(function, "__name__", "__get__")
-        operands = [
-            each
-            for value in (*args, *kwargs.values())
-            for each in (value if isinstance(value, tuple | list) else [value])
-        ]
+        operands = find_tensors((args, kwargs))
         if name == "__get__" or not self.scope.stack or not any(map(is_float, operands)):
             return function(*args, **kwargs)
         kind = f"{self.scope.stack[-1]}/{name.strip('_')}"

@@ -55,7 +55,7 @@ def check(seed, folder):
     return fired
 
 
-@pytest.mark.parametrize("seed", [751, 11801, 12401])
+@pytest.mark.parametrize("seed", [427, 751, 11801, 12401])
 def test_graphs_whose_node_order_is_hard_to_keep(seed, tmp_path):
     assert "fuse" in check(seed, tmp_path)
 

@@ -69,6 +69,54 @@ void Exporter::inlineOps(Block &block, std::vector<Operation *> &ops) {
   }
 }
 
+/// The importer may make one op of an op without an integer form and the casts
+/// around it, which is then written as adjacent nodes. Writing them so at once
+/// keeps a second run from changing the order.
+void Exporter::gatherCasts(Block &body, std::vector<Operation *> &ops) {
+  auto getCasts = [&](Operation *op) -> SmallVector<Value> {
+    auto commuting = dyn_cast<CommutingOpInterface>(op);
+    if (!commuting)
+      return {};
+    SmallVector<Value> casts;
+    for (OpOperand *use : commuting.getDataOperands()) {
+      auto dequantize = resolve(use->get()).getDefiningOp<DequantizeOp>();
+      if (!dequantize ||
+          opsets.hasIntegerForm(getCommutingOpType(commuting),
+                                Grid::of(dequantize.getInput()).getStorage()))
+        return {};
+      casts.push_back(dequantize);
+    }
+    return casts;
+  };
+  auto centres = llvm::filter_to_vector(
+      ops, [&](Operation *op) { return !getCasts(op).empty(); });
+  if (centres.empty())
+    return;
+
+  DenseMap<Value, SmallVector<Operation *, 1>> readers;
+  DenseMap<Operation *, std::pair<size_t, int64_t>> places;
+  ops.push_back(body.getTerminator());
+  for (auto [index, op] : llvm::enumerate(ops)) {
+    places[op] = {index, 0};
+    for (Value operand : op->getOperands())
+      readers[resolve(operand)].push_back(op);
+  }
+  ops.pop_back();
+  for (Operation *op : centres) {
+    size_t index = places[op].first;
+    SmallVector<Value> casts = getCasts(op);
+    int64_t rank = -std::ssize(casts);
+    for (Value value : casts)
+      if (readers[value].size() == 1)
+        places[value.getDefiningOp()] = {index, rank++};
+    for (OpResult result : op->getResults())
+      if (auto &all = readers[result];
+          all.size() == 1 && isa<QuantizeOp>(all.front()))
+        places[all.front()] = {index, result.getResultNumber() + 1};
+  }
+  std::ranges::sort(ops, {}, [&](Operation *op) { return places.at(op); });
+}
+
 std::vector<Operation *> Exporter::flatten(Block &body) {
   std::vector<Operation *> ops, live;
   inlineOps(body, ops);
@@ -89,6 +137,7 @@ std::vector<Operation *> Exporter::flatten(Block &body) {
     }
   }
   std::ranges::reverse(live);
+  gatherCasts(body, live);
   slots.reserve(live.size());
   return live;
 }

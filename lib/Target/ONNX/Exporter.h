@@ -56,6 +56,7 @@ public:
 
 private:
   void inlineOps(mlir::Block &block, std::vector<mlir::Operation *> &ops);
+  void gatherCasts(mlir::Block &body, std::vector<mlir::Operation *> &ops);
 
   llvm::DenseMap<mlir::Value, mlir::Value> aliases;
   llvm::DenseMap<

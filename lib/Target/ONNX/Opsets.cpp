@@ -47,7 +47,6 @@ bool Opsets::hasIntegerForm(StringRef opType, numerics::Storage storage) const {
       {"Concat", {7, Form::AllWidths}},
       {"Flatten", {9, Form::AllWidths}},
       {"Gather", {7, Form::AllWidths}},
-
       {"Reshape", {7, Form::AllWidths}},
       {"Slice", {7, Form::AllWidths}},
       {"Split", {7, Form::AllWidths}},

@@ -67,6 +67,8 @@ def with_qfuse(network: nn.Module, x: Tensor, **options: object) -> nn.Module:
 
 
 def with_aimet(network: nn.Module, x: Tensor) -> nn.Module:
+    # AIMET 2.42 calls this by a name that torch 2.16 has dropped.
+    torch.jit.trace = getattr(torch.jit, "trace", torch.jit._trace.trace)
     from aimet_torch import QuantizationSimModel
 
     simulation = QuantizationSimModel(network, x[:1])
@@ -85,10 +87,11 @@ def with_modelopt(network: nn.Module, x: Tensor) -> nn.Module:
 def with_torchao(network: nn.Module, x: Tensor) -> nn.Module:
     from torchao.quantization.pt2e import allow_exported_model_train_eval
     from torchao.quantization.pt2e.quantize_pt2e import prepare_qat_pt2e
-    from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
+    from torchao.testing.pt2e import _xnnpack_quantizer as xnnpack
 
-    quantizer = x86.X86InductorQuantizer()
-    quantizer.set_global(x86.get_default_x86_inductor_quantization_config(is_qat=True))
+    # The quantizer for x86 fails on this network in torchao 0.18.
+    quantizer = xnnpack.XNNPACKQuantizer()
+    quantizer.set_global(xnnpack.get_symmetric_quantization_config(True, is_qat=True))
     graph = torch.export.export(network.train(), (x,)).module()
     return allow_exported_model_train_eval(prepare_qat_pt2e(graph, quantizer))
 
@@ -116,10 +119,11 @@ def time_steps(rounds: int) -> None:
     steps: dict[str, Callable[[], object]] = {}
     for name, tool in TOOLS.items():
         try:
-            model = tool(copy.deepcopy(network), x).train()
+            model = tool(copy.deepcopy(network), x)
         except ImportError as error:
             print(f"{name} is left out: {error}")
             continue
+        model.train()
         steps[name] = partial(step, model, torch.optim.SGD(model.parameters(), 1e-6, 0.9))
     print(f"\n| A step of ResNet-18 at batch 16, on {torch.get_num_threads()} threads | Time |")
     race(steps, rounds)

@@ -6,6 +6,7 @@ Each tool is imported only when asked for, so that each may live in an environme
 import argparse
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,10 @@ def feeds(samples: Samples) -> list[dict[str, Samples]]:
     return [{"input": x[None]} for x in samples]
 
 
-def with_qfuse(model: Path, samples: Samples, output: Path) -> None:
+def with_qfuse(model: Path, samples: Samples, output: Path, **options: str) -> None:
     import qfuse
 
-    qfuse.quantize(model, output, data=samples)
+    qfuse.quantize(model, output, data=samples, **options)
 
 
 def with_onnxruntime(model: Path, samples: Samples, output: Path) -> None:
@@ -76,6 +77,10 @@ def with_aimet(model: Path, samples: Samples, output: Path) -> None:
 
 TOOLS: dict[str, Callable[[Path, Samples, Path], None]] = {
     "qfuse": with_qfuse,
+    **{
+        f"qfuse-{name}": partial(with_qfuse, calibrator=name)
+        for name in ("max", "percentile", "entropy", "tf_enhanced")
+    },
     "onnxruntime": with_onnxruntime,
     "modelopt": with_modelopt,
     "nncf": with_nncf,

@@ -45,7 +45,7 @@ public:
       described.push_back(describe(name, array));
     return described;
   }
-  auto use(auto work) {
+  auto use(const auto &work) {
     nb::gil_scoped_release unlocked;
     std::scoped_lock lock(mutex);
     return work();

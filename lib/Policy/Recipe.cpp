@@ -140,8 +140,8 @@ static bool isInt8(const Node &node) {
   node.readFields(
       {{"bitwidth", [&](const Node &n) { bits = n.getNumber(); }, true},
        {"dtype", [&](const Node &n) { type = n.getWord(); }, true}});
-  if (!is_contained({4, 8, 16, 32}, bits) ||
-      !(type == "int" || (type == "float" && bits >= 16)))
+  bool isKnown = type == "int" || (type == "float" && bits >= 16);
+  if (!isKnown || !is_contained({4, 8, 16, 32}, bits))
     node.fail("must be int of 4, 8, 16 or 32 bits, or float of 16 or 32");
   return type == "int" && bits == 8;
 }

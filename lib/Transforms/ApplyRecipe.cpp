@@ -67,10 +67,10 @@ std::optional<Rounding> Quantizing::prepare(OpOperand &use,
     editor.ledger.refuse(site, "it stays float: its constants are not all "
                                "finite floats of at most 32 bits");
   else if (given &&
-           !((!mustBeSymmetric ||
-              llvm::all_of(given->channels,
-                           std::mem_fn(&numerics::Quantizer::isSymmetric))) &&
-             rounding->adopt(*given)))
+           ((mustBeSymmetric &&
+             !llvm::all_of(given->channels,
+                           std::mem_fn(&numerics::Quantizer::isSymmetric))) ||
+            !rounding->adopt(*given)))
     editor.ledger.refuse(site, "the encoding of '" + id.getValue() +
                                    "' does not suit its values or the target, "
                                    "so it gets a grid of its own");
@@ -305,7 +305,7 @@ LogicalResult ConfiguredRecipe::run(const Recipe &recipe, bool equalizes) {
     bool isSymmetric = recipe.defaults.isSymmetric.value_or(false);
     equalize(editor, finder, {{8, isSymmetric}, isSymmetric},
              [&](WeightedOpInterface layer) {
-               auto wish = wishes->constants.find(&layer.getWeightMutable());
+               auto *wish = wishes->constants.find(&layer.getWeightMutable());
                return wish == wishes->constants.end() ||
                               exclusions.contains(layer)
                           ? Granularity::Float

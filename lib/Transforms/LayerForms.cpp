@@ -193,8 +193,9 @@ void LayerRewriter::foldFactors(MatMulOp matmul) {
         beta = layer.getBiasFactor();
   std::optional bias =
       matmul.getBias() ? readFloats(matmul.getBias()) : std::nullopt;
+  bool isModerate = alpha > 0x1p-20 && alpha < 0x1p20;
   if (!editor.target.allows("matmul-to-gemm") || (alpha == 1 && beta == 1) ||
-      !bias || !(alpha > 0x1p-20 && alpha < 0x1p20) ||
+      !bias || !isModerate ||
       !propose("matmul-to-gemm", EditKind::Rounding,
                "alpha and beta are folded into the scales and the bias"))
     return;

@@ -80,9 +80,9 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
            view.getAccessWidth(operands.axis, 4) == 4;
   };
   int64_t sums = tile.getLaneSums();
-  if (sums >= 64 && !(gemm.usesTensorCores() && !gemm.factor &&
-                      llvm::all_of(operands.sides, isWide) &&
-                      llvm::all_of(operands.outputs, isWide)))
+  if (sums >= 64 && (!gemm.usesTensorCores() || gemm.factor ||
+                     !llvm::all_of(operands.sides, isWide) ||
+                     !llvm::all_of(operands.outputs, isWide)))
     return false;
   // Without asynchronous copies, registers also hold a stage.
   if (!isAsync && sums >= 128 &&

@@ -48,7 +48,9 @@ static llvm::Error writeCache(StringRef path, const Cache &cache) {
       tiles[problem] = tile;
     cards[toText(card)] = std::move(tiles);
   }
-  llvm::sys::fs::create_directories(llvm::sys::path::parent_path(path));
+  if (std::error_code error =
+          llvm::sys::fs::create_directories(llvm::sys::path::parent_path(path)))
+    return llvm::createFileError(path, error);
   json::Value value =
       json::Object{{"version", cacheVersion}, {"cards", std::move(cards)}};
   return writeText(path, llvm::formatv("{0:2}\n", value).str());

@@ -42,7 +42,7 @@ if(QFUSE_ENABLE_PYTHON)
       ${Python_EXECUTABLE} -m pytest -q
       -o "pythonpath=${PROJECT_BINARY_DIR}/python examples test/python"
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    DEPENDS qfuse-python qfuse-opt qfuse-translate qfuse-run onnx-round-trip
+    DEPENDS qfuse-python qfuse-opt qfuse-translate qfuse-run onnx-round-trip QFusePlugin
     USES_TERMINAL VERBATIM)
   add_dependencies(check-qfuse check-qfuse-python)
 endif()

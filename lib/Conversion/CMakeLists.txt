@@ -1,4 +1,5 @@
 add_subdirectory(Kernels)
+add_subdirectory(Linalg)
 if(QFUSE_ENABLE_CUDA)
   add_subdirectory(GPU)
 endif()

@@ -6,6 +6,7 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
+#include "qfuse/Conversion/Linalg/Passes.h"
 #include "qfuse/Dialect/Ops.h"
 #include "qfuse/Transforms/Passes.h"
 
@@ -21,6 +22,7 @@ int main(int argc, char **argv) {
   registry.insert<qfuse::QFuseDialect, qfuse::kernel::QKernelDialect>();
   qfuse::registerPasses();
   qfuse::registerKernelsPasses();
+  qfuse::registerLinalgPasses();
 #ifdef QFUSE_ENABLE_CUDA
   qfuse::registerGPUPasses();
 #endif

@@ -1,2 +1,3 @@
 add_subdirectory(Kernels)
+add_subdirectory(Linalg)
 add_subdirectory(GPU)

@@ -2,3 +2,4 @@
 
 include "qfuse/Conversion/GPU/Passes.td"
 include "qfuse/Conversion/Kernels/Passes.td"
+include "qfuse/Conversion/Linalg/Passes.td"

@@ -1,0 +1,7 @@
+qfuse_add_library(QFuseToLinalg
+  ConvertToLinalg.cpp
+  Reductions.cpp
+  TensorBuilder.cpp
+
+  LINK QFuseToKernels
+  DEPENDS QFuseToLinalgIncGen)

@@ -1,0 +1,205 @@
+// Rewrites a function in integer form op by op.
+
+#include "TensorBuilder.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "qfuse/Conversion/Kernels/Passes.h"
+#include "qfuse/Conversion/Linalg/Passes.h"
+#include "qfuse/Dialect/Constants.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace qfuse {
+#define GEN_PASS_DEF_CONVERTTOLINALGPASS
+#include "qfuse/Conversion/Linalg/Passes.h.inc"
+} // namespace qfuse
+
+using namespace mlir;
+using namespace qfuse;
+using Shape = TensorBuilder::Shape;
+using Values = TensorBuilder::Values;
+
+/// Only weights have codes of another width than 8.
+static ShapedType convertType(Type type) {
+  auto tensor = cast<ShapedType>(type);
+  if (tensor.getElementType().isF32())
+    return tensor;
+  return tensor.clone(IntegerType::get(
+      type.getContext(), kernel::getStorage(type).bits == 8 ? 8 : 32));
+}
+
+static Value lowerConstant(TensorBuilder &builder, ConstantOp op) {
+  ShapedType type = convertType(op.getType());
+  SmallVector<char> scratch;
+  DenseElementsAttr elements =
+      Grid::of(op) && !type.getElementType().isInteger(8)
+          ? DenseElementsAttr::get(type, ArrayRef(*readCodes(op)))
+          : DenseElementsAttr::getFromRawBuffer(type, op.getBytes(scratch));
+  return arith::ConstantOp::create(builder, elements);
+}
+
+static Value lowerRound(TensorBuilder &builder, kernel::RoundOp op,
+                        const IRMapping &scalars) {
+  Type real = builder.getF32Type();
+  Value zeroPoint = scalars.lookup(op.getZeroPoint());
+  Value code = arith::AddFOp::create(
+      builder,
+      math::RoundEvenOp::create(builder, scalars.lookup(op.getInput())),
+      arith::SIToFPOp::create(builder, real, zeroPoint));
+  code = arith::MaxNumFOp::create(builder, code,
+                                  builder.getScalar(real, op.getMin()));
+  code = arith::MinNumFOp::create(builder, code,
+                                  builder.getScalar(real, op.getMax()));
+  return arith::FPToSIOp::create(builder, zeroPoint.getType(), code);
+}
+
+static Values lowerKernel(TensorBuilder &builder, kernel::KernelOpInterface op,
+                          ValueRange operands) {
+  Values inputs(operands.take_back(op.getSides().size()));
+  SmallVector<Type> originals(op.getSides().getTypes());
+  if (op.getReduced()) {
+    inputs.insert(inputs.begin(), buildReduction(builder, op, operands));
+    originals.insert(originals.begin(), inputs.front().getType());
+  }
+  auto stored = llvm::map_to_vector(op->getResultTypes(), [](Type type) {
+    return convertType(type).getElementType();
+  });
+  return builder.map(op.getShape(), stored, inputs, [&](ValueRange elements) {
+    Block &epilogue = op.getEpilogue().front();
+    IRMapping scalars;
+    for (auto [argument, element, original] :
+         llvm::zip_equal(epilogue.getArguments(), elements, originals))
+      scalars.map(argument, builder.widen(element, original));
+    for (Operation &scalar : epilogue.without_terminator()) {
+      if (auto round = dyn_cast<kernel::RoundOp>(scalar))
+        scalars.map(round.getResult(), lowerRound(builder, round, scalars));
+      else
+        builder.clone(scalar, scalars);
+    }
+    Values results;
+    for (auto [value, type] :
+         llvm::zip_equal(epilogue.getTerminator()->getOperands(), stored))
+      results.push_back(
+          value.getType() == type
+              ? scalars.lookup(value)
+              : arith::TruncIOp::create(builder, type, scalars.lookup(value)));
+    return results;
+  });
+}
+
+static Value lowerPad(TensorBuilder &builder, PadOp op, Value input) {
+  Shape from = TensorBuilder::getShape(input), to = TensorBuilder::getShape(op);
+  ArrayRef<int64_t> before = op.getPads().take_front(from.size());
+  if (op.getMode() == PadMode::Constant) {
+    float real = op.getValue().convertToFloat();
+    Grid grid = Grid::of(op);
+    return builder.spread(
+        input, to, before, Shape(from.size(), 1),
+        builder.getScalar(getElementTypeOrSelf(input),
+                          grid ? grid.getChannel().quantize(real) : real));
+  }
+  SmallVector<Shape> indices(from.size());
+  for (auto [list, extent, size, shift] :
+       llvm::zip_equal(indices, from, to, before))
+    for (int64_t index = -shift; size != extent && index < size - shift;
+         ++index) {
+      int64_t period = std::max<int64_t>(2 * (extent - 1), 1),
+              phase = llvm::mod(index, period);
+      list.push_back(op.getMode() == PadMode::Wrap ? llvm::mod(index, extent)
+                     : op.getMode() == PadMode::Reflect
+                         ? std::min(phase, period - phase)
+                         : std::clamp<int64_t>(index, 0, extent - 1));
+    }
+  return builder.gather(input, indices);
+}
+
+static Values lowerSplit(TensorBuilder &builder, SplitOp op, Value input) {
+  auto fold = [&](ArrayRef<int64_t> values) {
+    return getAsIndexOpFoldResult(builder.getContext(), values);
+  };
+  Shape offsets(TensorBuilder::getShape(input).size());
+  Values parts;
+  for (auto [part, size] : llvm::zip_equal(op.getOutputs(), op.getSizes())) {
+    parts.push_back(tensor::ExtractSliceOp::create(
+        builder, input, fold(offsets), fold(TensorBuilder::getShape(part)),
+        fold(Shape(offsets.size(), 1))));
+    offsets[op.getAxis()] += size;
+  }
+  return parts;
+}
+
+static Values lower(TensorBuilder &builder, Operation *op,
+                    ValueRange operands) {
+  ShapedType type = convertType(op->getResult(0).getType());
+  return TypeSwitch<Operation *, Values>(op)
+      .Case([&](kernel::KernelOpInterface own) {
+        return lowerKernel(builder, own, operands);
+      })
+      .Case([&](ConstantOp own) { return Values{lowerConstant(builder, own)}; })
+      .Case([&](PadOp own) {
+        return Values{lowerPad(builder, own, operands[0])};
+      })
+      .Case([&](SplitOp own) { return lowerSplit(builder, own, operands[0]); })
+      .Case([&](ConcatOp own) {
+        return Values{
+            tensor::ConcatOp::create(builder, own.getAxis(), operands)};
+      })
+      .Case([&](TransposeOp own) {
+        Value empty = tensor::EmptyOp::create(builder, type.getShape(),
+                                              type.getElementType());
+        return Values(linalg::TransposeOp::create(builder, operands[0], empty,
+                                                  own.getPermutation())
+                          ->getResults());
+      })
+      .Case([&](kernel::GatherOp own) {
+        return Values{builder.gather(
+            operands[0],
+            llvm::map_to_vector(llvm::seq(type.getRank()), [&](unsigned axis) {
+              return Shape(own.getIndicesAlong(axis));
+            }))};
+      })
+      .Case<ReshapeOp, ReinterpretOp>([&](auto) {
+        return Values{builder.reshape(operands[0], type.getShape())};
+      });
+}
+
+static void convert(func::FuncOp function) {
+  Block &old = function.front();
+  auto convertAll = [](TypeRange types) {
+    return llvm::map_to_vector(
+        types, [](Type type) -> Type { return convertType(type); });
+  };
+  TensorBuilder builder(function.getLoc(), function.getContext());
+  function.setType(
+      builder.getFunctionType(convertAll(function.getArgumentTypes()),
+                              convertAll(function.getResultTypes())));
+  Block *block = builder.createBlock(
+      &old, function.getArgumentTypes(),
+      llvm::map_to_vector(old.getArguments(),
+                          std::mem_fn(&BlockArgument::getLoc)));
+  IRMapping values;
+  values.map(old.getArguments(), block->getArguments());
+  for (Operation &op : old.without_terminator()) {
+    builder.setLoc(op.getLoc());
+    Values operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
+      return values.lookup(operand);
+    });
+    values.map(op.getResults(), lower(builder, &op, operands));
+  }
+  builder.clone(*old.getTerminator(), values);
+  old.erase();
+}
+
+namespace {
+struct ConvertToLinalg final
+    : qfuse::impl::ConvertToLinalgPassBase<ConvertToLinalg> {
+  void runOnOperation() override {
+    if (failed(convertToKernels(getOperation())))
+      return signalPassFailure();
+    llvm::for_each(getOperation().getOps<func::FuncOp>(), convert);
+    getOperation()->removeAttr(QFuseDialect::ledgerAttrName);
+  }
+};
+} // namespace

@@ -1,0 +1,67 @@
+// Building whole-tensor ops of upstream dialects from static shapes.
+
+#ifndef QFUSE_LIB_CONVERSION_LINALG_TENSORBUILDER_H
+#define QFUSE_LIB_CONVERSION_LINALG_TENSORBUILDER_H
+
+#include "mlir/IR/Builders.h"
+#include "qfuse/Conversion/Kernels/Ops.h"
+
+namespace qfuse {
+
+class TensorBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  using Shape = llvm::SmallVector<int64_t>;
+  using Indices = llvm::SmallVector<mlir::AffineExpr>;
+  using Values = llvm::SmallVector<mlir::Value>;
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  /// A tensor, and the element of it that each point of a loop nest reads.
+  struct Access {
+    mlir::Value tensor;
+    Indices indices;
+  };
+
+  static Shape getShape(mlir::Value tensor) {
+    return Shape(llvm::cast<mlir::ShapedType>(tensor.getType()).getShape());
+  }
+  Indices getLoops(unsigned count);
+  /// Reads `tensor` at `loops`, aligned at their end and broadcast.
+  Access broadcast(mlir::Value tensor, llvm::ArrayRef<mlir::AffineExpr> loops);
+  mlir::Value getScalar(mlir::Type type, double value);
+
+  /// A tensor of `shape` for each of `elements`. The tensors of `inputs` are
+  /// broadcast to it, and `body` maps their elements to the results'.
+  Values map(llvm::ArrayRef<int64_t> shape, mlir::TypeRange elements,
+             mlir::ValueRange inputs,
+             llvm::function_ref<Values(mlir::ValueRange)> body);
+  /// Loops over `shape` and then over `inner`, which `body` folds into a value
+  /// that starts as `initial`. It gets that value and an element of each input.
+  mlir::Value
+  reduce(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> inner,
+         mlir::Value initial, llvm::ArrayRef<Access> inputs,
+         llvm::function_ref<mlir::Value(mlir::Value, mlir::ValueRange)> body);
+
+  mlir::Value reshape(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
+  /// A tensor of `shape` that holds `fill`, and every `steps` from `offsets` on
+  /// the elements of `tensor`.
+  mlir::Value spread(mlir::Value tensor, llvm::ArrayRef<int64_t> shape,
+                     llvm::ArrayRef<int64_t> offsets,
+                     llvm::ArrayRef<int64_t> steps, mlir::Value fill);
+  /// Picks by a list of indices for each axis; an empty one keeps the axis.
+  mlir::Value gather(mlir::Value tensor, llvm::ArrayRef<Shape> indices);
+
+  /// An element of a tensor that had the type `original`, as an epilogue sees
+  /// it.
+  mlir::Value widen(mlir::Value element, mlir::Type original);
+
+private:
+  mlir::Value getFilled(llvm::ArrayRef<int64_t> shape, mlir::Value element);
+};
+
+/// The reduction of `op` as a tensor, given its operands as upstream tensors.
+mlir::Value buildReduction(TensorBuilder &builder, kernel::KernelOpInterface op,
+                           mlir::ValueRange operands);
+
+} // namespace qfuse
+
+#endif // QFUSE_LIB_CONVERSION_LINALG_TENSORBUILDER_H

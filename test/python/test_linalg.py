@@ -1,0 +1,93 @@
+"""`--convert-qfuse-to-linalg` in stock mlir-opt, run by mlir-runner."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import demo
+import kernel_runs
+import qfuse
+from kernel_cases import CASES
+from kernel_runs import BIN, call
+from qat_network import export
+from quantize_harness import normal, save
+
+LLVM = Path(
+    re.search(r'llvm_tools_dir = r?"(.*)"', (BIN.parent / "test/lit.site.cfg.py").read_text())[1]
+)
+PLUGIN = [f"--load-{kind}-plugin={BIN.parent}/lib/QFusePlugin.so" for kind in ("dialect", "pass")]
+TO_LLVM = [
+    "--convert-elementwise-to-linalg",
+    "--one-shot-bufferize=bufferize-function-boundaries"
+    " function-boundary-type-conversion=identity-layout-map",
+    *["--convert-linalg-to-loops", "--expand-strided-metadata", "--lower-affine"],
+    *["--convert-scf-to-cf", "--convert-math-to-llvm", "--convert-math-to-libm"],
+    *["--convert-to-llvm", "--reconcile-unrealized-casts"],
+]
+
+
+def write_caller(signature, inputs):
+    """A function that calls `main`, and prints the bits of each result as integers."""
+    given, returned = (re.findall(r"tensor<.*?>", part) for part in signature.split("->"))
+    lines = [
+        f'%x{i} = arith.constant dense<"0x{x.tobytes().hex()}"> : {kind}'
+        for i, (x, kind) in enumerate(zip(inputs, given, strict=True))
+    ]
+    operands = ", ".join(f"%x{i}" for i in range(len(inputs)))
+    types = f"({', '.join(given)}) -> ({', '.join(returned)})"
+    lines.append(f"%y:{len(returned)} = call @main({operands}) : {types}")
+    for i, kind in enumerate(returned):
+        words = re.sub(r"(f32|i8)>", "i32>", kind)
+        lines += [
+            f"%w{i} = arith.{'bitcast' if 'f32' in kind else 'extui'} %y#{i} : {kind} to {words}",
+            f"%u{i} = tensor.cast %w{i} : {words} to tensor<*xi32>",
+            f"call @printMemrefI32(%u{i}) : (tensor<*xi32>) -> ()",
+        ]
+    declaration = "func.func private @printMemrefI32(tensor<*xi32>)"
+    return "\n".join([declaration, "func.func @run() {", *lines, "return", "}"])
+
+
+def run(source, inputs, outputs, *passes):
+    """The results of the function in the file `source`, in the types and shapes of `outputs`."""
+    lowered = source.with_name("linalg.mlir")
+    pipeline = ",".join([*passes, "convert-qfuse-to-linalg"])
+    text = call(LLVM / "mlir-opt", *PLUGIN, source, f"--pass-pipeline=builtin.module({pipeline})")
+    assert not re.search(r"= (qfuse|qkernel)\.|[!#](quant|qfuse)\.", text)
+    head, _, tail = text.partition("  func.func @main")
+    signature = re.sub(r' \{(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", tail.partition("\n")[0])
+    lowered.write_text(f"{head}{write_caller(signature, inputs)}\nfunc.func @main{tail}")
+    lowered.write_text(call(LLVM / "mlir-opt", lowered, *TO_LLVM))
+    libraries = ",".join(f"{LLVM.parent}/lib/libmlir_{n}runner_utils.so" for n in ("", "c_"))
+    options = "-e=run", "--entry-point-result=void", f"--shared-libs={libraries}"
+    printed = call(LLVM / "mlir-runner", lowered, *options).split("Unranked Memref")[1:]
+    words = [np.int32(re.findall(r"-?\d+", each.partition("data =")[2])) for each in printed]
+    return [
+        (bits if y.itemsize == 4 else bits.astype(np.uint8)).view(y.dtype).reshape(y.shape)
+        for bits, y in zip(words, outputs, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.endswith(("-0", "-32x32x128"))])
+def test_equals_reference(name, tmp_path):
+    model, source = CASES[name][0](), tmp_path / "model.mlir"
+    source.write_text(model.text())
+    results = run(source, [x.value for x in model.inputs], [y.value for y in model.outputs])
+    for actual, wanted in zip(results, model.outputs, strict=True):
+        if wanted.exact:
+            np.testing.assert_array_equal(actual, wanted.value, err_msg=wanted.name)
+        else:
+            kernel_runs.assert_close(actual, wanted.value, wanted.name)
+
+
+def test_a_residual_network_has_the_bits_of_its_engine(tmp_path):
+    x, *samples = normal(2, 4, 1, 3, 16, 16)
+    path, source = save(export(demo.define, np.array(samples))[1], tmp_path), tmp_path / "m.mlir"
+    assert any(node.op_type == "Add" for node in onnx.load(path).graph.node)
+    qfuse.compile(path, tmp_path / "m.qfx")
+    (wanted,) = qfuse.run(tmp_path / "m.qfx", x, device="sim").outputs.values()
+    call(BIN / "qfuse-translate", "--import-onnx", path, "-o", source)
+    (actual,) = run(source, [x], [wanted], "qfuse-optimize{target=cuda}")
+    np.testing.assert_array_equal(actual, wanted)

@@ -208,10 +208,11 @@ Grid Placer::getGridFromBounds(Value value) const {
 }
 
 /// What lies further out than the sum less the other addend would saturate the
-/// sum.
+/// sum. Another reader might need it, and would take this grid for a trained
+/// one.
 Grid Placer::getGridFromSum(OpOperand &addend) const {
   auto add = dyn_cast<AddOp>(addend.getOwner());
-  if (!add)
+  if (!add || !addend.get().hasOneUse())
     return {};
   Value other = add->getOperand(1 - addend.getOperandNumber());
   Grid sum = ranges.getTrainedGrid(add), known = ranges.getGrid(other);

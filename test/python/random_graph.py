@@ -240,6 +240,8 @@ class RandomGraph:
         # A placed quantizer takes a trained grid, or one from the bounds of Clip or Tanh.
         placement = max((growth * t.step / 2 + self.overshoot(t) for t in pairs), default=0)
         placement = max(placement, growth * 1.5 / 127 / 2)
+        # Or one as wide as those of a sum and its other addend together.
+        placement *= 1 + any("other addend" in edit.reason for edit in edits)
 
         errors = {"x": 0.0}
         for t in self.tensors[1:]:

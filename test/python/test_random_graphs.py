@@ -60,6 +60,13 @@ def test_graphs_whose_node_order_is_hard_to_keep(seed, tmp_path):
     assert "fuse" in check(seed, tmp_path)
 
 
+def test_a_grid_derived_from_a_sum_serves_no_other_reader(tmp_path):
+    onnx.save(RandomGraph(4141).model, tmp_path / "given.onnx")
+    report = qfuse.optimize(tmp_path / "given.onnx", tmp_path / "out.onnx", target="cuda")
+    assert "quantize-skip:x" not in [edit.id for edit in report.edits]
+    check(4141, tmp_path)
+
+
 def test_random_graphs(tmp_path):
     first, last = map(int, os.environ.get("QFUSE_RANDOM_GRAPHS", "0:300").split(":"))
     fired = set().union(*(check(seed, tmp_path) for seed in range(first, last)))

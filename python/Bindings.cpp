@@ -28,5 +28,6 @@ NB_MODULE(_core, module) {
   bindCalibration(module);
   bindDriver(module);
   bindRuntime(module);
+  bindTools(module);
   bindTraining(module);
 }

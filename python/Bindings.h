@@ -9,6 +9,7 @@ namespace qfuse {
 
 void bindCalibration(nanobind::module_ &module);
 void bindRuntime(nanobind::module_ &module);
+void bindTools(nanobind::module_ &module);
 void bindTraining(nanobind::module_ &module);
 void bindDriver(nanobind::module_ &module);
 

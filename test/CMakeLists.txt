@@ -43,6 +43,7 @@ if(QFUSE_ENABLE_PYTHON)
       -o "pythonpath=${PROJECT_BINARY_DIR}/python examples test/python"
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     DEPENDS qfuse-python qfuse-opt qfuse-translate qfuse-run onnx-round-trip QFusePlugin
+      QFuseCAPICompiler QFuseCAPIEngine
     USES_TERMINAL VERBATIM)
   add_dependencies(check-qfuse check-qfuse-python)
 endif()

@@ -7,6 +7,7 @@
 #include "qfuse/Dialect/Ops.h"
 #include "qfuse/Target/ONNX/Export.h"
 #include "qfuse/Target/ONNX/Import.h"
+#include "qfuse/Tools/Main.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Path.h"
@@ -19,22 +20,26 @@
 using namespace mlir;
 namespace cl = llvm::cl;
 
-static cl::list<std::string>
-    inputShapes("input-shape", cl::value_desc("NAME=1x3x224x224"),
-                cl::desc("Fix the shape of an input of the ONNX model"));
+namespace {
+/// Made when the tool starts, so that no other user of this library has them.
+struct Flags {
+  cl::list<std::string> inputShapes{
+      "input-shape", cl::value_desc("NAME=1x3x224x224"),
+      cl::desc("Fix the shape of an input of the ONNX model")};
+  cl::opt<bool> freezeDefaults{
+      "freeze-defaults",
+      cl::desc("Make constants of the inputs that have an initializer")};
+};
+} // namespace
 
-static cl::opt<bool> freezeDefaults(
-    "freeze-defaults",
-    cl::desc("Make constants of the inputs that have an initializer"));
-
-static FailureOr<qfuse::ImportOptions> getOptions(StringRef path,
-                                                  MLIRContext *context) {
+static FailureOr<qfuse::ImportOptions>
+getOptions(const Flags &flags, StringRef path, MLIRContext *context) {
   qfuse::ImportOptions options;
-  options.freezeDefaults = freezeDefaults;
+  options.freezeDefaults = flags.freezeDefaults;
   options.dataFolder = llvm::sys::path::has_parent_path(path)
                            ? llvm::sys::path::parent_path(path)
                            : ".";
-  for (StringRef text : inputShapes) {
+  for (StringRef text : flags.inputShapes) {
     auto [name, extents] = text.rsplit('=');
     std::vector<int64_t> &shape = options.inputShapes[name.str()];
     for (StringRef extent : llvm::split(extents, 'x'))
@@ -45,12 +50,13 @@ static FailureOr<qfuse::ImportOptions> getOptions(StringRef path,
   return options;
 }
 
-static OwningOpRef<Operation *> importModel(llvm::SourceMgr &sources,
+static OwningOpRef<Operation *> importModel(const Flags &flags,
+                                            llvm::SourceMgr &sources,
                                             MLIRContext *context) {
   const llvm::MemoryBuffer &file =
       *sources.getMemoryBuffer(sources.getMainFileID());
   FailureOr<qfuse::ImportOptions> options =
-      getOptions(file.getBufferIdentifier(), context);
+      getOptions(flags, file.getBufferIdentifier(), context);
   if (failed(options))
     return nullptr;
   return qfuse::importOnnx(file, context, *options).release().getOperation();
@@ -61,9 +67,14 @@ static void registerDialects(DialectRegistry &registry) {
       .insert<func::FuncDialect, quant::QuantDialect, qfuse::QFuseDialect>();
 }
 
-int main(int argc, char **argv) {
-  TranslateToMLIRRegistration importer("import-onnx", "Read an ONNX model",
-                                       importModel, registerDialects);
+int qfuse::translateMain(int argc, char **argv) {
+  static Flags flags;
+  TranslateToMLIRRegistration importer(
+      "import-onnx", "Read an ONNX model",
+      [](llvm::SourceMgr &sources, MLIRContext *context) {
+        return importModel(flags, sources, context);
+      },
+      registerDialects);
   TranslateFromMLIRRegistration exporter(
       "export-onnx", "Write an ONNX model",
       [](ModuleOp module, raw_ostream &os) {
@@ -73,5 +84,8 @@ int main(int argc, char **argv) {
 #ifdef QFUSE_ENABLE_CUDA
   qfuse::registerCudaTranslations();
 #endif
-  return failed(mlirTranslateMain(argc, argv, "qfuse translator\n"));
+  return failed(
+      mlirTranslateMain(argc, argv,
+                        "qfuse translator\n\n  example: qfuse-translate "
+                        "--import-onnx model.onnx -o model.mlir\n"));
 }

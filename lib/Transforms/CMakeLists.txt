@@ -13,10 +13,11 @@ qfuse_add_library(QFuseTransforms
   PlaceQDQ.cpp
   Placing.cpp
   PropagateQDQ.cpp
+  StorageOps.cpp
   UnifyConcatScales.cpp
   UseFloat16.cpp
   WeightGrids.cpp
   Weights.cpp
 
-  LINK QFuseAnalysis
+  LINK QFuseAnalysis QFuseUpstream
   DEPENDS QFuseTransformsIncGen)

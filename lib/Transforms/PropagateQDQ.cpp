@@ -3,6 +3,7 @@
 // other more to do.
 
 #include "Editor.h"
+#include "StorageOps.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
@@ -39,7 +40,8 @@ private:
 
   Editor editor;
   Plan plan;
-  SmallVector<std::pair<CommutingOpInterface, Crossing>> movable;
+  /// Commuting ops, and ops that run on storage integers.
+  SmallVector<std::pair<Operation *, Crossing>> movable;
   /// Why a quantize did not cross an op. Moot if a dequantize then does.
   DenseMap<Operation *, std::string> obstacles;
 };
@@ -78,6 +80,8 @@ void Propagator::findMovableOps() {
 
   for (Operation &operation : editor.block) {
     llvm::for_each(operation.getResults(), markIfShared);
+    if (isa<StorageOpInterface>(operation))
+      movable.emplace_back(&operation, Crossing::Free);
     CommutingOpInterface op = plan.getMovable(&operation);
     if (!op)
       continue;
@@ -260,19 +264,25 @@ void Propagator::readCodesInstead(OpaqueOp op) {
 
 void Propagator::run() {
   findMovableOps();
-  for (auto [op, crossing] : llvm::reverse(movable))
-    hoistQuantize(op, crossing);
+  for (auto [op, crossing] : llvm::reverse(movable)) {
+    if (auto commuting = dyn_cast<CommutingOpInterface>(op))
+      hoistQuantize(commuting, crossing);
+    else
+      hoistQuantizeOver(cast<StorageOpInterface>(op), editor.ledger);
+  }
 
   for (Operation &op : llvm::make_early_inc_range(editor.block)) {
     if (auto quantize = dyn_cast<QuantizeOp>(op))
       cancelRequantize(quantize);
     else if (CommutingOpInterface commuting = plan.getMovable(&op))
       sinkDequantize(commuting);
+    else if (auto foreign = dyn_cast<StorageOpInterface>(op))
+      sinkDequantizeUnder(foreign, editor.ledger);
   }
   for (OpaqueOp op : llvm::to_vector(editor.block.getOps<OpaqueOp>()))
     readCodesInstead(op);
 
-  for (CommutingOpInterface op : llvm::make_first_range(movable))
+  for (Operation *op : llvm::make_first_range(movable))
     if (obstacles.contains(op) && plan.getMovable(op))
       editor.ledger.refuse({"hoist-quantize", op->getResult(0), {op}},
                            obstacles[op]);

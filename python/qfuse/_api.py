@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from qfuse import _core, _picture
 from qfuse._data import Data
 from qfuse._explanation import Difference, Explanation, parse_difference, parse_explanation
-from qfuse._files import StrPath, write_text
+from qfuse._files import Model, StrPath, as_file, write_text
 from qfuse._host import Host
 from qfuse._report import Report, parse_report
 
@@ -37,7 +37,7 @@ class Pipeline:
 
 
 def optimize(
-    model: StrPath,
+    model: Model,
     output: StrPath,
     *,
     target: StrPath = "generic",
@@ -52,6 +52,7 @@ def optimize(
 ) -> Report:
     """Repair the ONNX file `model` for `target` and write it to `output`.
 
+    Here and in every other function, a model is a path, bytes or an `onnx.ModelProto`.
     `exact` forbids edits that requantize, and `keep` forbids edits by id or by rule.
     Ranges that the file lacks come from the files `ranges`, or from the samples in `data`
     by way of `calibrator`. With `data` the result's error is measured, and the costliest
@@ -61,13 +62,13 @@ def optimize(
     Raises `Error` on bad input.
     """
     pipeline = Pipeline(target, exact, _names(keep), _paths(ranges), calibrator)
-    with Host(data, progress) as host:
-        text = _core.optimize(model, output, pipeline, host, _limit(max_error), "", "1.0.0")
-    return _finish(text, report, (model, output))
+    with as_file(model) as path, Host(data, progress) as host:
+        text = _core.optimize(path, output, pipeline, host, _limit(max_error), "", "1.0.0")
+        return _finish(text, report, (path, output))
 
 
 def quantize(
-    model: StrPath,
+    model: Model,
     output: StrPath,
     data: Data | None = None,
     *,
@@ -103,15 +104,15 @@ def quantize(
         equalize=not config if equalize is None else equalize,
         correct_bias=not config if correct_bias is None else correct_bias,
     )
-    with Host(data, progress) as host:
+    with as_file(model) as path, Host(data, progress) as host:
         text = _core.optimize(
-            model, output, pipeline, host, _limit(max_error), encodings or "", encodings_version
+            path, output, pipeline, host, _limit(max_error), encodings or "", encodings_version
         )
-    return _finish(text, report, (model, output))
+        return _finish(text, report, (path, output))
 
 
 def calibrate(
-    model: StrPath,
+    model: Model,
     output: StrPath,
     data: Data | None = None,
     *,
@@ -122,12 +123,12 @@ def calibrate(
 
     Returns the number of samples that the file stands for.
     """
-    with Host(data, progress) as host:
-        return _core.calibrate(model, output, host, _paths(ranges))
+    with as_file(model) as path, Host(data, progress) as host:
+        return _core.calibrate(path, output, host, _paths(ranges))
 
 
 def explain(
-    model: StrPath,
+    model: Model,
     output: StrPath | None = None,
     *,
     target: StrPath = "generic",
@@ -140,22 +141,23 @@ def explain(
     `output` is a page (.html), a picture (.svg) or else JSON. The first two also show the
     model as `optimize` would repair it, with `data` or `ranges` if given.
     """
-    text = _core.explain(model, target, "")
+    with as_file(model) as path:
+        text = _core.explain(path, target, "")
     if output is not None and not _is_picture(output):
         write_text(output, text + "\n")
     elif output is not None:
-        with TemporaryDirectory() as folder:
+        with as_file(model) as path, TemporaryDirectory() as folder:
             repaired = Path(folder, "repaired.onnx")
             report = optimize(
-                model, repaired, target=target, data=data, ranges=ranges, progress=progress
+                path, repaired, target=target, data=data, ranges=ranges, progress=progress
             )
-            _write_picture(output, model, repaired, report)
+            _write_picture(output, path, repaired, report)
     return parse_explanation(json.loads(text))
 
 
 def diff(
-    a: StrPath,
-    b: StrPath,
+    a: Model,
+    b: Model,
     *,
     target: StrPath = "generic",
     profiles: tuple[StrPath, StrPath] | None = None,
@@ -164,11 +166,13 @@ def diff(
 
     `profiles` are those of the engines. NAME.graph.json finds NAME.profile.json by itself.
     """
-    return parse_difference(json.loads(_core.diff(a, b, target, *(profiles or ("", "")))))
+    with as_file(a) as first, as_file(b) as second:
+        text = _core.diff(first, second, target, *(profiles or ("", "")))
+    return parse_difference(json.loads(text))
 
 
 def compile(
-    model: StrPath,
+    model: Model,
     output: StrPath,
     *,
     arch: str = "sm_80",
@@ -193,9 +197,9 @@ def compile(
         tune = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qfuse/tuning.json")
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
     pipeline = Pipeline("cuda", exact, _names(keep), _paths(ranges), calibrator)
-    with Host(data, progress) as host:
+    with as_file(model) as path, Host(data, progress) as host:
         text = _core.compile(
-            model, output, pipeline, host, arch, _find_ptxas(), shapes, float16, tune or ""
+            path, output, pipeline, host, arch, _find_ptxas(), shapes, float16, tune or ""
         )
     return _finish(text, report)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,27 @@ from numpy.typing import NDArray
 from qfuse._core import Error
 
 StrPath = str | os.PathLike[str]
+
+
+class Message(Protocol):
+    """What is used of an `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Model = StrPath | bytes | Message
+
+
+@contextmanager
+def as_file(model: Model) -> Iterator[StrPath]:
+    """ONNX Runtime and the compiler both read the model, so one in memory is written out."""
+    if isinstance(model, str | os.PathLike):
+        yield model
+        return
+    with TemporaryDirectory(prefix="qfuse") as folder:
+        path = Path(folder, "model.onnx")
+        path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        yield path
 
 
 @contextmanager

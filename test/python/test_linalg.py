@@ -12,6 +12,7 @@ import kernel_runs
 import qfuse
 from kernel_cases import CASES
 from kernel_runs import BIN, call
+from node_tests import NODE_TESTS, freeze, read_tensors
 from qat_network import export
 from quantize_harness import normal, save
 
@@ -19,6 +20,14 @@ LLVM = Path(
     re.search(r'llvm_tools_dir = r?"(.*)"', (BIN.parent / "test/lit.site.cfg.py").read_text())[1]
 )
 PLUGIN = [f"--load-{kind}-plugin={BIN.parent}/lib/QFusePlugin.so" for kind in ("dialect", "pass")]
+PORTS = "input", "output"
+MODELLED = {
+    *["Add", "AveragePool", "BatchNormalization", "Clip", "Concat", "Conv", "ConvTranspose"],
+    *["DepthToSpace", "DequantizeLinear", "Div", "Flatten", "Gelu", "Gemm", "GlobalAveragePool"],
+    *["GlobalMaxPool", "HardSigmoid", "HardSwish", "LayerNormalization", "LeakyRelu", "MatMul"],
+    *["MaxPool", "Mul", "Pad", "QuantizeLinear", "Relu", "Reshape", "Resize", "Sigmoid", "Slice"],
+    *["Softmax", "SpaceToDepth", "Split", "Squeeze", "Sub", "Tanh", "Transpose", "Unsqueeze"],
+}
 TO_LLVM = [
     "--convert-elementwise-to-linalg",
     "--one-shot-bufferize=bufferize-function-boundaries"
@@ -91,3 +100,32 @@ def test_a_residual_network_has_the_bits_of_its_engine(tmp_path):
     call(BIN / "qfuse-translate", "--import-onnx", path, "-o", source)
     (actual,) = run(source, [x], [wanted], "qfuse-optimize{target=cuda}")
     np.testing.assert_array_equal(actual, wanted)
+
+
+def test_onnx_node_tests(tmp_path):
+    """With constant weights. What has no kernel is refused by name, and nothing is wrong."""
+    passed, source = [], tmp_path / "m.mlir"
+    for case in NODE_TESTS:
+        model = onnx.load(case / "model.onnx")
+        kinds = {node.op_type for node in model.graph.node}
+        if len(kinds) != 1 or not kinds <= MODELLED:
+            continue
+        tensors, outputs = (read_tensors(case, k, getattr(model.graph, k)) for k in PORTS)
+        if tensors is None or outputs is None:
+            continue
+        inputs = list(freeze(model, tensors, 1).values())
+        wanted = [onnx.numpy_helper.to_array(tensor) for tensor in outputs]
+        if any(x.dtype not in (np.float32, np.int8, np.uint8) for x in inputs + wanted):
+            continue
+        onnx.save(model, tmp_path / "m.onnx")
+        call(BIN / "qfuse-translate", "--import-onnx", tmp_path / "m.onnx", "-o", source)
+        try:
+            results = run(source, inputs, wanted)
+        except AssertionError as error:
+            assert "error: cannot compile" in str(error), case.name
+            continue
+        for actual, y in zip(results, wanted, strict=True):
+            np.testing.assert_allclose(actual, y, rtol=1e-3, atol=1e-6, err_msg=case.name)
+        passed += kinds
+    assert len(passed) >= 200
+    assert MODELLED - set(passed) == {"LayerNormalization"}  # its tests want all three results

@@ -1,33 +1,14 @@
 """ONNX's own node tests, through import and export."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
+from node_tests import NODE_TESTS, freeze, read_tensors
 from onnx_harness import load, round_trip, translate
-
-CASES = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
-
-
-def read_tensors(case, kind, infos):
-    """The stored inputs or outputs; None if one is a sequence or an optional."""
-    if not all(info.type.HasField("tensor_type") for info in infos):
-        return None
-    return [onnx.load_tensor(case / f"test_data_set_0/{kind}_{i}.pb") for i in range(len(infos))]
-
-
-def freeze(model, tensors, first):
-    """Make the inputs from `first` on initializers, and return values for the others."""
-    for info, tensor in zip(model.graph.input, tensors, strict=True):
-        tensor.name = info.name
-    model.graph.initializer.extend(tensors[first:])
-    del model.graph.input[first:]
-    model.ir_version = max(model.ir_version, 4)
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors[:first]}
 
 
 def check_types(listing, outputs):
@@ -103,11 +84,11 @@ def check_case(case, first, folder):
 )
 def test_node_tests(first, tmp_path):
     judged, failures = 0, []
-    for case in CASES:
+    for case in NODE_TESTS:
         try:
             judged += check_case(case, first, tmp_path)
         except Exception as error:
             failures.append(f"{case.name}: {type(error).__name__} {str(error)[:300]}")
     assert not failures, "\n".join(failures)
-    print(f"{judged} of {len(CASES)} cases judged by their values")
+    print(f"{judged} of {len(NODE_TESTS)} cases judged by their values")
     assert judged > (600 if first == 1 else 1200)

@@ -1,6 +1,2 @@
 add_executable(qfuse-opt qfuse-opt.cpp)
-target_link_libraries(qfuse-opt PRIVATE QFuseToLinalg QFuseTransforms)
-if(QFUSE_ENABLE_CUDA)
-  target_link_libraries(qfuse-opt PRIVATE QFuseToGPU)
-  target_compile_definitions(qfuse-opt PRIVATE QFUSE_ENABLE_CUDA)
-endif()
+target_link_libraries(qfuse-opt PRIVATE QFuseTools)

@@ -1,31 +1,15 @@
-// mlir-opt with qfuse's dialect and passes.
+// qfuse-opt, with all of upstream's dialects and passes.
 
+#include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
-#include "qfuse/Conversion/Kernels/Passes.h"
-#include "qfuse/Conversion/Linalg/Passes.h"
-#include "qfuse/Dialect/Ops.h"
-#include "qfuse/Transforms/Passes.h"
-
-#ifdef QFUSE_ENABLE_CUDA
-#include "qfuse/Conversion/GPU/Passes.h"
-#endif
+#include "qfuse/Tools/Main.h"
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
-  registry.insert<qfuse::QFuseDialect, qfuse::kernel::QKernelDialect>();
-  qfuse::registerPasses();
-  qfuse::registerKernelsPasses();
-  qfuse::registerLinalgPasses();
-#ifdef QFUSE_ENABLE_CUDA
-  qfuse::registerGPUPasses();
-#endif
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, "qfuse optimizer\n", registry));
+  return qfuse::optMain(argc, argv, &registry);
 }

@@ -1,6 +1,2 @@
 add_executable(qfuse-translate qfuse-translate.cpp)
-target_link_libraries(qfuse-translate PRIVATE QFuseTargetONNX)
-if(QFUSE_ENABLE_CUDA)
-  target_link_libraries(qfuse-translate PRIVATE QFuseTargetCUDA)
-  target_compile_definitions(qfuse-translate PRIVATE QFUSE_ENABLE_CUDA)
-endif()
+target_link_libraries(qfuse-translate PRIVATE QFuseTools)

@@ -3,3 +3,4 @@
 include "qfuse/Conversion/GPU/Passes.td"
 include "qfuse/Conversion/Kernels/Passes.td"
 include "qfuse/Conversion/Linalg/Passes.td"
+include "qfuse/Conversion/Quant/Passes.td"

@@ -1,4 +1,7 @@
-find_package(Protobuf REQUIRED)
+find_package(Protobuf QUIET)
+if(NOT Protobuf_FOUND OR NOT TARGET protobuf::protoc)
+  message(FATAL_ERROR "ONNX support needs protobuf. Install libprotobuf-dev and protobuf-compiler.")
+endif()
 
 qfuse_find_python_file(schema onnx onnx/onnx-ml.proto)
 get_filename_component(schema_dir ${schema} DIRECTORY)
@@ -7,7 +10,8 @@ add_custom_command(
   COMMAND protobuf::protoc --cpp_out=. --proto_path=${schema_dir} ${schema}
   DEPENDS ${schema})
 add_library(QFuseONNXSchema STATIC onnx-ml.pb.cc)
-target_include_directories(QFuseONNXSchema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(QFuseONNXSchema SYSTEM PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 target_link_libraries(QFuseONNXSchema PUBLIC protobuf::libprotobuf-lite)
 
 qfuse_add_library(QFuseTargetONNX

@@ -1,0 +1,21 @@
+// What a compiler calls to take in qfuse. It links to the library `QFuse`.
+
+#ifndef QFUSE_INITALL_H
+#define QFUSE_INITALL_H
+
+namespace mlir {
+class DialectRegistry;
+} // namespace mlir
+
+namespace qfuse {
+
+/// Adds the dialects, and the models of upstream's ops.
+void registerAllDialects(mlir::DialectRegistry &registry);
+
+/// Makes the passes, the pipeline and the conversions that need MLIR alone
+/// available by name. Calling it again does nothing.
+void registerAllPasses();
+
+} // namespace qfuse
+
+#endif // QFUSE_INITALL_H

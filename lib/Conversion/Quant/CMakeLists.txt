@@ -1,0 +1,1 @@
+qfuse_add_library(QFuseQuantCasts Casts.cpp LINK QFuseDialect DEPENDS QFuseQuantCastsIncGen)

@@ -1,0 +1,26 @@
+// RUN: qfuse-opt %s --convert-quant-to-qfuse | FileCheck %s
+// RUN: qfuse-opt %s -o %t
+// RUN: qfuse-opt %s --convert-quant-to-qfuse --convert-qfuse-to-quant | diff %t -
+
+!q = !quant.uniform<i8:f32, 0.1>
+!narrow = !quant.uniform<i8<-127:127>:f32, 0.5>
+!half = !quant.uniform<i8:f16, 0.5>
+
+// CHECK-LABEL: func @pair
+// CHECK-NEXT: qfuse.quantize
+// CHECK-NEXT: qfuse.dequantize
+func.func @pair(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %0 = quant.qcast %x : tensor<?xf32> to tensor<?x!q>
+  %1 = quant.dcast %0 : tensor<?x!q> to tensor<?xf32>
+  return %1 : tensor<?xf32>
+}
+
+// CHECK-LABEL: func @others
+// CHECK-NOT:  qfuse.
+func.func @others(%x: tensor<4xf32>, %y: f32, %z: tensor<4xf16>)
+    -> (tensor<4x!narrow>, !q, tensor<4x!half>) {
+  %0 = quant.qcast %x : tensor<4xf32> to tensor<4x!narrow>
+  %1 = quant.qcast %y : f32 to !q
+  %2 = quant.qcast %z : tensor<4xf16> to tensor<4x!half>
+  return %0, %1, %2 : tensor<4x!narrow>, !q, tensor<4x!half>
+}

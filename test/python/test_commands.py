@@ -31,6 +31,19 @@ def engine(models, tmp_path_factory):
     return (folder / "net.qfx").read_bytes()
 
 
+def test_a_model_in_memory_gives_what_its_file_does(models, engine, tmp_path):
+    onnx.save(models[1], tmp_path / "qat.onnx")
+    qfuse.optimize(tmp_path / "qat.onnx", tmp_path / "wanted.onnx", data=SAMPLES)
+    for model in models[1], models[1].SerializeToString():
+        qfuse.optimize(model, tmp_path / "out.onnx", data=SAMPLES, report=tmp_path / "r.html")
+        assert (tmp_path / "out.onnx").read_bytes() == (tmp_path / "wanted.onnx").read_bytes()
+        qfuse.compile(model, tmp_path / "net.qfx")
+        assert (tmp_path / "net.qfx").read_bytes() == engine
+        assert qfuse.explain(model, tmp_path / "why.html").findings
+    with pytest.raises(qfuse.Error, match="HTML"):
+        qfuse.optimize(b"<!DOCTYPE html><html></html>", tmp_path / "out.onnx")
+
+
 @pytest.fixture
 def command(models, engine, tmp_path, monkeypatch, capsys):
     """Runs a command in a folder with float.onnx, qat.onnx, net.qfx and x.npy."""

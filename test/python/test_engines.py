@@ -164,3 +164,26 @@ def test_tuning_needs_a_gpu(engine, tmp_path):
         pytest.skip("needs a machine without a GPU")
     with pytest.raises(qfuse.Error, match="tuning needs a GPU"):
         run(NODES["float layer"], tmp_path, tune=tmp_path / "cache.json")
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "DepthToSpace <blocksize = 2>",
+        'DepthToSpace <blocksize = 2, mode = "CRD">',
+        "SpaceToDepth <blocksize = 2>",
+        "GlobalMaxPool",
+    ],
+)
+def test_block_moves_and_global_maxima_equal_onnx_runtime(node, tmp_path):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 17]>
+        g (float[2, 24, 4, 6] x) => (float[n, c, h, w] y) <float s = {{0.03}}, int8 z = {{0}}> {{
+            q = QuantizeLinear(x, s, z)
+            d = DequantizeLinear(q, s, z)
+            y = {node} (d)
+        }}""")
+    x = np.random.default_rng(0).standard_normal((2, 24, 4, 6), np.float32)
+    qfuse.compile(model, tmp_path / "m.qfx")
+    result = qfuse.run(tmp_path / "m.qfx", x, device="sim")
+    np.testing.assert_array_equal(result.outputs["y"], load(model).run(None, {"x": x})[0])

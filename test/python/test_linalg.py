@@ -1,7 +1,6 @@
 """`--convert-qfuse-to-linalg` in stock mlir-opt, run by mlir-runner."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,13 +11,11 @@ import kernel_runs
 import qfuse
 from kernel_cases import CASES
 from kernel_runs import BIN, call
+from llvm_tools import LLVM
 from node_tests import NODE_TESTS, freeze, read_tensors
 from qat_network import export
 from quantize_harness import normal, save
 
-LLVM = Path(
-    re.search(r'llvm_tools_dir = r?"(.*)"', (BIN.parent / "test/lit.site.cfg.py").read_text())[1]
-)
 PLUGIN = [f"--load-{kind}-plugin={BIN.parent}/lib/QFusePlugin.so" for kind in ("dialect", "pass")]
 PORTS = "input", "output"
 MODELLED = {

@@ -3,6 +3,7 @@
 #include "Steps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -92,6 +93,31 @@ static Value lower(OpaqueOp op) {
   return result;
 }
 
+/// DepthToSpace and SpaceToDepth are each a transpose of six axes.
+static Value moveBlocks(ImplicitLocOpBuilder &builder, PickOp op, Value input,
+                        RankedTensorType from, RankedTensorType to) {
+  bool toDepth = op.getOpType() == "SpaceToDepth";
+  auto mode = op->getAttrOfType<StringAttr>("mode");
+  if (from.getRank() != 4 || to.getRank() != 4 || from.getNumElements() == 0 ||
+      from.getNumElements() != to.getNumElements() || (!toDepth && !mode))
+    return {};
+  ArrayRef<int64_t> wide = (toDepth ? from : to).getShape(),
+                    deep = (toDepth ? to : from).getShape();
+  int64_t n = wide[0], c = wide[1], h = deep[2], w = deep[3], b = wide[2] / h;
+  using Axes = SmallVector<int64_t>;
+  auto [shape, order] =
+      toDepth ? std::pair(Axes{n, c, h, b, w, b}, Axes{0, 3, 5, 1, 2, 4})
+      : mode == "CRD"
+          ? std::pair(Axes{n, c, b, b, h, w}, Axes{0, 1, 4, 2, 5, 3})
+          : std::pair(Axes{n, b, b, c, h, w}, Axes{0, 3, 4, 1, 5, 2});
+  if (llvm::product_of(shape) != from.getNumElements())
+    return {};
+  Value moved =
+      TransposeOp::create(builder, to.clone(applyPermutation(shape, order)),
+                          reshape(builder, input, shape), order);
+  return reshape(builder, moved, to.getShape());
+}
+
 static Value lower(PickOp op) {
   SmallVector<OpOperand *> data = op.getDataOperands();
   RankedTensorType from = getStaticType(data.front()->get()),
@@ -103,6 +129,16 @@ static Value lower(PickOp op) {
   if (op.getOpType() == "Reshape" &&
       from.getNumElements() == to.getNumElements())
     return ReshapeOp::create(builder, to, result);
+  if (op.getOpType() == "GlobalMaxPool" && from.getRank() > 2 &&
+      from.getNumElements() > 0)
+    return qfuse::MaxPoolOp::create(
+        builder, to, result,
+        WindowAttr::get(op.getContext(), from.getShape().drop_front(2), {}, {},
+                        {}, WindowMode::Floor));
+  if (Grid grid = Grid::of(to);
+      (!grid || grid.isPerTensor()) &&
+      (op.getOpType() == "DepthToSpace" || op.getOpType() == "SpaceToDepth"))
+    return moveBlocks(builder, op, result, from, to);
 
   SmallVector<int64_t> shape, keptAxes;
   SmallVector<Attribute> lists;

@@ -8,7 +8,7 @@ import pytest
 
 import kernel_trace
 import qfuse
-from onnx_harness import parse
+from onnx_harness import load, parse
 from qat_network import agreement, evaluate
 from quantize_harness import normal, save
 

@@ -53,6 +53,11 @@ static bool isActivationCodes(Value value) {
   return grid && grid.isPerTensor() && !isConstant(value);
 }
 
+static bool haveOneGrid(const auto &codes) {
+  return llvm::all_equal(
+      llvm::map_range(codes, [](Value each) { return Grid::of(each); }));
+}
+
 /// Whether something sees `codes` as plain integers, so that their grid is part
 /// of the model's meaning.
 static bool isPinned(Value codes) {
@@ -183,6 +188,15 @@ SmallVector<ScaleClass> ClassFinder::find() {
   joinThroughCommutingOps();
   for (Value value : values)
     addToRegion(value);
+  // A join between codes of one grid is as good as one on codes, and may come
+  // back from a file as one.
+  for (const FloatRegion &region : llvm::make_second_range(regions))
+    if (!region.joins.empty() && !region.sinks.empty() && !region.isComputed &&
+        haveOneGrid(llvm::concat<const Value>(region.sources, region.sinks)))
+      for (Value codes :
+           llvm::concat<const Value>(region.sources, region.sinks))
+        if (!joinedCodes.contains(codes))
+          joinedCodes.insert_range(sets.members(getLeader(codes)));
   for (const FloatRegion &region : llvm::make_second_range(regions))
     tie(region);
 
@@ -206,8 +220,7 @@ SmallVector<ScaleClass> ClassFinder::find() {
 }
 
 static bool hasOneGrid(const ScaleClass &scaleClass) {
-  return llvm::all_equal(llvm::map_range(
-      scaleClass.codes, [](Value codes) { return Grid::of(codes); }));
+  return haveOneGrid(scaleClass.codes);
 }
 
 SmallVector<ScaleClass> qfuse::findScaleClasses(const Plan &plan) {

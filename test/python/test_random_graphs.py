@@ -67,6 +67,10 @@ def test_a_grid_derived_from_a_sum_serves_no_other_reader(tmp_path):
     check(4141, tmp_path)
 
 
+def test_a_requantization_before_a_float_join_is_unified_in_the_first_run(tmp_path):
+    assert "unify-scales" in check(14760, tmp_path)
+
+
 def test_random_graphs(tmp_path):
     first, last = map(int, os.environ.get("QFUSE_RANDOM_GRAPHS", "0:300").split(":"))
     fired = set().union(*(check(seed, tmp_path) for seed in range(first, last)))

@@ -49,3 +49,10 @@ if(QFUSE_ENABLE_PYTHON)
 endif()
 
 add_subdirectory(Fuzz)
+
+# For clang-tidy. The tests build these against the installed package.
+set(QFUSE_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include)
+add_subdirectory(../examples/compiler compiler)
+if(QFUSE_ENABLE_CUDA)
+  add_subdirectory(../examples/c c)
+endif()

@@ -73,13 +73,13 @@ def main() -> int:
     parser.add_argument("paths", nargs="*", default=["."], help="limit the C++ checks to these")
     listed = output("git", "ls-files", "-co", "--exclude-standard", *parser.parse_args().paths)
     files = [ROOT / name for name in listed.splitlines() if (ROOT / name).exists()]
-    cpp = [file for file in files if file.suffix in (".h", ".cpp", ".cu")]
+    cpp = [file for file in files if file.suffix in (".c", ".h", ".cpp", ".cu")]
     results = {
         "clang-format": not cpp or passes(CLANG_FORMAT, "--dry-run", "--Werror", *cpp),
         "ruff check": passes(sys.executable, "-m", "ruff", "check", "--quiet"),
         "ruff format": passes(sys.executable, "-m", "ruff", "format", "--check", "--quiet"),
         "mypy": passes(sys.executable, "-m", "mypy", "--no-error-summary"),
-        "clang-tidy": tidy([file for file in cpp if file.suffix == ".cpp"]),
+        "clang-tidy": tidy([file for file in cpp if file.suffix in (".c", ".cpp")]),
     }
     for name, passed in results.items():
         print(f"{name}: {'clean' if passed else 'FAILED'}")

@@ -2,7 +2,9 @@
 cmake_minimum_required(VERSION 3.21)
 project(toy LANGUAGES C CXX)
 
-find_package(QFuse REQUIRED CONFIG)
+if(NOT TARGET QFuse)
+  find_package(QFuse REQUIRED CONFIG)
+endif()
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)

@@ -94,7 +94,7 @@ void Exporter::gatherCasts(Block &body, std::vector<Operation *> &ops) {
     return;
 
   DenseMap<Value, SmallVector<Operation *, 1>> readers;
-  DenseMap<Operation *, std::pair<size_t, int64_t>> places;
+  DenseMap<Operation *, std::pair<size_t, size_t>> places;
   ops.push_back(body.getTerminator());
   for (auto [index, op] : llvm::enumerate(ops)) {
     places[op] = {index, 0};
@@ -103,16 +103,29 @@ void Exporter::gatherCasts(Block &body, std::vector<Operation *> &ops) {
   }
   ops.pop_back();
   for (Operation *op : centres) {
+    SmallVector<Operation *> run;
+    Grids grids;
+    for (Value floats : getCasts(op)) {
+      run.push_back(readers[floats].size() == 1 ? floats.getDefiningOp()
+                                                : nullptr);
+      grids.push_back(Grid::of(floats.getDefiningOp()->getOperand(0)));
+    }
+    FailureOr<Grids> results =
+        getResultGrids(cast<CommutingOpInterface>(op), grids);
+    if (failed(results))
+      continue;
+    run.push_back(op);
+    for (auto [result, grid] : llvm::zip_equal(op->getResults(), *results))
+      for (Operation *reader : readers[result])
+        run.push_back(readers[result].size() == 1 && isa<QuantizeOp>(reader) &&
+                              Grid::of(reader->getResult(0)) == grid
+                          ? reader
+                          : nullptr);
+    if (llvm::is_contained(run, nullptr))
+      continue;
     size_t index = places[op].first;
-    SmallVector<Value> casts = getCasts(op);
-    int64_t rank = -std::ssize(casts);
-    for (Value value : casts)
-      if (readers[value].size() == 1)
-        places[value.getDefiningOp()] = {index, rank++};
-    for (OpResult result : op->getResults())
-      if (auto &all = readers[result];
-          all.size() == 1 && isa<QuantizeOp>(all.front()))
-        places[all.front()] = {index, result.getResultNumber() + 1};
+    for (auto [rank, member] : llvm::enumerate(run))
+      places[member] = {index, rank};
   }
   std::ranges::sort(ops, {}, [&](Operation *op) { return places.at(op); });
 }

@@ -33,7 +33,7 @@ static void parallelFor(unsigned threads, size_t count,
 }
 
 /// `device` is the ordinal of a GPU, or -1 for the CPU.
-static void fakeQuantize(std::array<uintptr_t, 6> addresses, size_t size,
+static void fakeQuantize(std::array<uintptr_t, 7> addresses, size_t size,
                          size_t channels, size_t inner, int min, int max,
                          bool isRectified, int device, uintptr_t stream,
                          unsigned threads) {
@@ -46,6 +46,7 @@ static void fakeQuantize(std::array<uintptr_t, 6> addresses, size_t size,
                                  at(3),
                                  at(4),
                                  at(5),
+                                 std::bit_cast<uint8_t *>(addresses[6]),
                                  size,
                                  channels,
                                  inner,

@@ -17,7 +17,7 @@ struct Run {
   size_t begin, size, channel;
 };
 
-enum class Pass { Forward, Backward, BackwardWithGrid };
+enum class Pass { Forward, ForwardWithMask, BackwardWithGrid };
 
 /// Sums are kept apart for so many elements, which makes them vectors.
 constexpr size_t lanes = 256;
@@ -29,7 +29,9 @@ processLanes(const FakeQuantization &job, Run run, float *__restrict byScale,
              float *__restrict byZeroPoint) {
   const float *__restrict input = job.input + run.begin;
   const float *__restrict gradient =
-      Kind == Pass::Forward ? nullptr : job.gradient + run.begin;
+      Kind == Pass::BackwardWithGrid ? job.gradient + run.begin : nullptr;
+  uint8_t *__restrict mask =
+      Kind == Pass::ForwardWithMask ? job.mask + run.begin : nullptr;
   float *__restrict result = job.result + run.begin;
   const float *scales = job.scales + run.channel,
               *zeroPoints = job.zeroPoints + run.channel;
@@ -41,16 +43,16 @@ processLanes(const FakeQuantization &job, Run run, float *__restrict byScale,
     // In this order of comparisons a NaN stays one.
     float steps = std::max(input[i], floor) / scale, rounded = std::rint(steps);
     float kept = std::min(std::max(rounded, min - zeroPoint), max - zeroPoint);
-    if constexpr (Kind == Pass::Forward) {
-      result[i] = kept * scale;
-    } else {
+    bool isInside = kept == rounded, passes = isInside && input[i] > floor;
+    if constexpr (Kind == Pass::ForwardWithMask)
+      mask[i] = passes;
+    if constexpr (Kind == Pass::BackwardWithGrid) {
       float outer = gradient[i];
-      bool isInside = kept == rounded;
-      result[i] = isInside && input[i] > floor ? outer : 0;
-      if constexpr (Kind == Pass::BackwardWithGrid) {
-        byScale[i] += outer * (kept - (isInside ? steps : 0));
-        byZeroPoint[i] -= (isInside ? 0 : outer) * scale;
-      }
+      result[i] = passes ? outer : 0;
+      byScale[i] += outer * (kept - (isInside ? steps : 0));
+      byZeroPoint[i] -= (isInside ? 0 : outer) * scale;
+    } else {
+      result[i] = kept * scale;
     }
   }
 }
@@ -82,21 +84,33 @@ template <Pass Kind>
   sums[job.channels + run.channel] += parts[1][0];
 }
 
+QFUSE_VECTORIZED static void applyMask(const float *__restrict gradient,
+                                       const uint8_t *__restrict mask,
+                                       float *__restrict result, size_t size) {
+  for (size_t i = 0; i < size; ++i) {
+    float outer = gradient[i];
+    result[i] = mask[i] ? outer : 0;
+  }
+}
+
 QFUSE_VECTORIZED static void processRange(const FakeQuantization &job,
                                           size_t begin, size_t end,
                                           float *sums) {
+  if (job.gradient && !job.gridGradients)
+    return applyMask(job.gradient + begin, job.mask + begin, job.result + begin,
+                     end - begin);
   size_t period = job.channels == 1 ? job.size
                   : job.inner == 1  ? job.channels
                                     : job.inner;
   while (begin < end) {
     Run run{begin, std::min(end - begin, period - begin % period),
             begin / job.inner % job.channels};
-    if (!job.gradient)
-      process<Pass::Forward>(job, run, nullptr);
-    else if (!job.gridGradients)
-      process<Pass::Backward>(job, run, nullptr);
-    else
+    if (job.gradient)
       process<Pass::BackwardWithGrid>(job, run, sums);
+    else if (job.mask)
+      process<Pass::ForwardWithMask>(job, run, nullptr);
+    else
+      process<Pass::Forward>(job, run, nullptr);
     begin += run.size;
   }
 }

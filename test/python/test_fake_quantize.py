@@ -68,6 +68,9 @@ def test_layouts():
     assert_same(last, wanted, [x, scale])
     for view in lambda t: t[..., ::2], lambda t: t[:1].expand(3, -1, -1, -1), lambda t: t[:0]:
         assert torch.equal(fake_quantize(view(x), scale, axis=1), view(wanted))
+    for view in lambda t: t[..., ::2], lambda t: t.mT, lambda t: t[:1].expand(3, -1, -1, -1):
+        fixed = fake_quantize(view(x), scale.detach(), axis=1, low=-8, high=7)
+        assert_same(fixed, fake_quantize(view(x), scale, axis=1, low=-8, high=7), [x])
 
 
 def test_a_nan_stays_one():
@@ -85,7 +88,17 @@ def test_autocast_and_compile():
         return fake_quantize(x + 1, scale, zero, low=-8, high=7) * 2
 
     assert_same(torch.compile(run, fullgraph=True)(*operands), run(*operands), operands)
-    torch.library.opcheck(torch.ops.qfuse.fake_quantize, (*operands, 0, -8, 7, False))
+    torch.library.opcheck(torch.ops.qfuse.fake_quantize, (*operands, 0, -8, 7, False, False))
+    fixed = x, scale.detach(), operands[2].detach()
+    assert_same(torch.compile(run, fullgraph=True)(*fixed), run(*fixed), [x])
+    torch.library.opcheck(torch.ops.qfuse.fake_quantize, (*fixed, 0, -8, 7, False, True))
+
+
+def test_fixed_ranges_keep_a_byte_for_each_element():
+    x, scale, _ = sample((50, 60), 1)
+    y = fake_quantize(x, scale.detach(), relu=True)
+    assert y.grad_fn.saved_tensors[0].nbytes == x.numel()
+    assert_same(y, fake_quantize(x.relu(), scale), [x])
 
 
 def test_wrong_scales():

@@ -4,6 +4,7 @@
 #define QFUSE_NUMERICS_FAKEQUANTIZE_H
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
 namespace qfuse::numerics {
@@ -20,6 +21,9 @@ struct FakeQuantization {
   /// If given, the backward pass adds the gradients of the scales to it, and
   /// those of the zero points after them.
   float *gridGradients = nullptr;
+  /// If given, the forward pass notes in it where the gradient passes. Without
+  /// `gridGradients` the backward pass reads that, and x need not be kept.
+  uint8_t *mask = nullptr;
   /// Element `i` is in channel `i / inner % channels`.
   size_t size = 0, channels = 1, inner = 1;
   float min = -128, max = 127;

@@ -19,8 +19,8 @@ public:
         input(addParameter(state)), gradient(addParameter(state)),
         result(addParameter(state)), scales(addParameter(state)),
         zeroPoints(addParameter(state)), gridGradients(addParameter(state)),
-        size(addNumber(state)), channels(addNumber(state)),
-        inner(addNumber(state)) {}
+        mask(addParameter(state)), size(addNumber(state)),
+        channels(addNumber(state)), inner(addNumber(state)) {}
 
   void emit(FakeQuantizeVariant variant);
 
@@ -46,7 +46,7 @@ private:
   }
   void addToGrid(Int channel, ArrayRef<Value> parts);
 
-  Value input, gradient, result, scales, zeroPoints, gridGradients;
+  Value input, gradient, result, scales, zeroPoints, gridGradients, mask;
   Int size, channels, inner;
 };
 } // namespace
@@ -55,13 +55,13 @@ private:
 void FakeQuantizeKernel::addToGrid(Int channel, ArrayRef<Value> parts) {
   Value differs = getInt(0);
   Values totals(parts);
-  for (int64_t mask = 1; mask < warpLanes; mask *= 2) {
-    Int other(*this, shuffleXor(channel.materialize(*this), mask));
-    Int theirs(*this, shuffleXor(differs, mask));
+  for (int64_t bit = 1; bit < warpLanes; bit *= 2) {
+    Int other(*this, shuffleXor(channel.materialize(*this), bit));
+    Int theirs(*this, shuffleXor(differs, bit));
     differs =
         (Int(*this, differs) | theirs | (channel ^ other)).materialize(*this);
     for (Value &total : totals)
-      total = apply<arith::AddFOp>(total, shuffleXor(total, mask));
+      total = apply<arith::AddFOp>(total, shuffleXor(total, bit));
   }
   Value isUniform = isBelow({*this, differs}, 1);
   Value adds =
@@ -83,19 +83,32 @@ void FakeQuantizeKernel::emit(FakeQuantizeVariant variant) {
     own.index = getBlockIndex() * variant.blockElements + getThread() + done;
     own.exists = isBelow(own.index, size);
     Int index = min(own.index, size - 1);
+    own.outer = variant.isBackward ? read(gradient, index) : Value();
+    if (variant.isBackward && variant.hasMask) {
+      own.x = load(advance(mask, index), getI8Type(), 1).front();
+      continue;
+    }
     if (variant.isPerChannel)
       own.channel = {*this, apply<arith::RemUIOp>(
                                 apply<arith::DivUIOp>(index.materialize(*this),
                                                       inner.materialize(*this)),
                                 channels.materialize(*this))};
     own.x = read(input, index);
-    own.outer = variant.isBackward ? read(gradient, index) : Value();
     own.scale = read(scales, own.channel);
     own.zeroPoint = read(zeroPoints, own.channel);
   }
 
   Value zero = getFloat(0),
         floor = getFloat(variant.isRectified ? 0 : -INFINITY);
+  if (variant.isBackward && variant.hasMask) {
+    for (const Element &own : elements) {
+      Value passes = apply<arith::TruncIOp>(Type(getI1Type()), own.x);
+      store(locate(result, own.index), select(passes, own.outer, zero),
+            own.exists);
+    }
+    return;
+  }
+
   Values sums(2, zero);
   for (auto [index, channel, exists, x, outer, scale, zeroPoint] : elements) {
     Value steps = apply<arith::DivFOp>(limit(Predicate::OLT, x, floor), scale);
@@ -104,17 +117,18 @@ void FakeQuantizeKernel::emit(FakeQuantizeVariant variant) {
                        apply<arith::SubFOp>(getFloat(variant.min), zeroPoint));
     kept = limit(Predicate::OGT, kept,
                  apply<arith::SubFOp>(getFloat(variant.max), zeroPoint));
+    Value isInside = apply<arith::CmpFOp>(Predicate::OEQ, kept, rounded);
+    Value passes =
+        both(isInside, apply<arith::CmpFOp>(Predicate::OGT, x, floor));
+    if (variant.hasMask)
+      store(advance(mask, index), select(passes, getInt(1), getInt(0)), exists,
+            /*bytes=*/1);
     if (!variant.isBackward) {
       store(locate(result, index), apply<arith::MulFOp>(kept, scale), exists);
       continue;
     }
-    Value isInside = apply<arith::CmpFOp>(Predicate::OEQ, kept, rounded);
-    Value passes =
-        both(isInside, apply<arith::CmpFOp>(Predicate::OGT, x, floor));
-    store(locate(result, index), select(passes, outer, zero), exists);
-    if (!variant.hasGridGradients)
-      continue;
 
+    store(locate(result, index), select(passes, outer, zero), exists);
     Value slopes[] = {apply<arith::SubFOp>(kept, select(isInside, steps, zero)),
                       select(isInside, zero, apply<arith::NegFOp>(scale))};
     for (auto [sum, slope] : llvm::zip_equal(sums, slopes))
@@ -123,7 +137,7 @@ void FakeQuantizeKernel::emit(FakeQuantizeVariant variant) {
     if (variant.isPerChannel)
       addToGrid(channel, std::exchange(sums, Values(2, zero)));
   }
-  if (variant.hasGridGradients && !variant.isPerChannel)
+  if (variant.isBackward && !variant.isPerChannel)
     addToGrid(0, sums);
 }
 

@@ -30,7 +30,7 @@ void DeviceFakeQuantizer::run(const numerics::FakeQuantization &job,
   if (job.size > INT32_MAX - FakeQuantizeVariant::blockElements)
     throw runtime::Error("a GPU quantizes at most 2^31 - 1025 values at once");
   FakeQuantizeVariant variant{job.gradient != nullptr,
-                              job.gridGradients != nullptr,
+                              job.mask && !job.gridGradients,
                               job.channels > 1,
                               job.isRectified,
                               static_cast<int32_t>(job.min),
@@ -38,8 +38,8 @@ void DeviceFakeQuantizer::run(const numerics::FakeQuantization &job,
   std::pair key(ordinal, variant);
   if (!kernels.contains(key))
     kernels.try_emplace(key, compile(variant), options, ordinal);
-  auto address = [](const float *floats) {
-    return std::bit_cast<uint64_t>(floats);
+  auto address = [](const void *pointer) {
+    return std::bit_cast<uint64_t>(pointer);
   };
   uint64_t parameters[] = {address(job.input),
                            address(job.gradient),
@@ -47,6 +47,7 @@ void DeviceFakeQuantizer::run(const numerics::FakeQuantization &job,
                            address(job.scales),
                            address(job.zeroPoints),
                            address(job.gridGradients),
+                           address(job.mask),
                            job.size,
                            job.channels,
                            job.inner};

@@ -18,21 +18,23 @@ def _launch(
     x: Tensor,
     gradient: Tensor | None,
     grid: tuple[Tensor, Tensor, Tensor | None],
+    mask: Tensor | None,
     axis: int,
     *settings: Any,
 ) -> Tensor:
-    x, channels = _dense(x), grid[0].numel()
+    """`x` is dense, and `mask` has its layout."""
+    channels, result = grid[0].numel(), torch.empty_like(x, dtype=torch.float32)
     if gradient is not None and gradient.stride() != x.stride():
-        gradient = torch.empty_like(x).copy_(gradient)
-    result = torch.empty_like(x)
-    tensors = [x, gradient, result, grid[0].contiguous(), grid[1].contiguous(), grid[2]]
+        gradient = torch.empty_like(result).copy_(gradient)
+    floats = None if x is mask else x
+    tensors = [floats, gradient, result, grid[0].contiguous(), grid[1].contiguous(), grid[2]]
     if any(t is not None and (t.dtype, t.device) != (torch.float32, x.device) for t in tensors):
         raise _core.Error("fake quantization needs float32 tensors on one device")
     if grid[1].numel() != channels or (channels != 1 and channels != x.shape[axis]):
         raise _core.Error(f"{channels} scales do not fit axis {axis} of {list(x.shape)}")
     low, high, rectify = settings
     _core.fake_quantize(
-        [0 if tensor is None else tensor.data_ptr() for tensor in tensors],
+        [0 if tensor is None else tensor.data_ptr() for tensor in (*tensors, mask)],
         x.numel(),
         channels,
         x.stride(axis) if channels > 1 else 1,
@@ -46,18 +48,16 @@ def _launch(
     return result
 
 
+def _new_mask(x: Tensor, is_wanted: bool) -> Tensor:
+    return torch.empty_like(x, dtype=torch.bool) if is_wanted else x.new_empty(0, dtype=torch.bool)
+
+
+def _new_sums(saved: Tensor, scale: Tensor) -> Tensor:
+    return scale.new_zeros(2, scale.numel() if saved.is_floating_point() else 0)
+
+
 @torch.library.custom_op("qfuse::fake_quantize", mutates_args=(), device_types=("cpu", "cuda"))
 def _forward(
-    x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, low: int, high: int, relu: bool
-) -> Tensor:
-    return _launch(x, None, (scale, zero_point, None), axis, low, high, relu)
-
-
-@torch.library.custom_op(
-    "qfuse::fake_quantize_backward", mutates_args=(), device_types=("cpu", "cuda")
-)
-def _backward(
-    gradient: Tensor,
     x: Tensor,
     scale: Tensor,
     zero_point: Tensor,
@@ -65,36 +65,58 @@ def _backward(
     low: int,
     high: int,
     relu: bool,
-    learns: bool,
+    masks: bool,
 ) -> tuple[Tensor, Tensor]:
-    sums = scale.new_zeros(2, scale.numel() if learns else 0)
-    grid = scale, zero_point, sums if learns else None
-    return _launch(x, gradient, grid, axis, low, high, relu), sums
+    """With `masks`, the second result says where the gradient passes, and `x` is not saved."""
+    mask, grid = _new_mask(x, masks), (scale, zero_point, None)
+    return _launch(_dense(x), None, grid, mask if masks else None, axis, low, high, relu), mask
+
+
+@torch.library.custom_op(
+    "qfuse::fake_quantize_backward", mutates_args=(), device_types=("cpu", "cuda")
+)
+def _backward(
+    gradient: Tensor,
+    saved: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    axis: int,
+    low: int,
+    high: int,
+    relu: bool,
+) -> tuple[Tensor, Tensor]:
+    """`saved` is the mask, or else `x`, which gives the grid's gradients too."""
+    saved, sums = _dense(saved), _new_sums(saved, scale)
+    own, mask = (sums, None) if saved.is_floating_point() else (None, saved)
+    return _launch(saved, gradient, (scale, zero_point, own), mask, axis, low, high, relu), sums
 
 
 @_forward.register_fake
-def _forward_shape(x: Tensor, *_: Any) -> Tensor:
-    return torch.empty_like(x)
+def _forward_shape(x: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(x), _new_mask(x, rest[-1])
 
 
 @_backward.register_fake
 def _backward_shape(
-    gradient: Tensor, x: Tensor, scale: Tensor, *rest: Any
+    gradient: Tensor, saved: Tensor, scale: Tensor, *_: Any
 ) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(x), scale.new_empty(2, scale.numel() if rest[-1] else 0)
+    return torch.empty_like(saved, dtype=torch.float32), _new_sums(saved, scale)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:3])
-    ctx.settings = inputs[3:]
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    x, scale, zero_point, *ctx.settings, masks = inputs
+    ctx.save_for_backward(output[1] if masks else x, scale, zero_point)
+    ctx.set_materialize_grads(False)
 
 
-def _differentiate(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    x, scale, zero_point = ctx.saved_tensors
-    learns = any(ctx.needs_input_grad[1:3])
-    result, sums = _backward(gradient, x, scale, zero_point, *ctx.settings, learns)
-    grid = (sums[0].view_as(scale), sums[1].view_as(zero_point)) if learns else (None, None)
-    return result, *grid, None, None, None, None
+def _differentiate(ctx: Any, gradient: Tensor | None, _: Any) -> tuple[Tensor | None, ...]:
+    if gradient is None:
+        return (None,) * 8
+    saved, scale, zero_point = ctx.saved_tensors
+    result, sums = _backward(gradient, saved, scale, zero_point, *ctx.settings)
+    if not saved.is_floating_point():
+        return result, *(None,) * 7
+    return result, sums[0].view_as(scale), sums[1].view_as(zero_point), *(None,) * 5
 
 
 _forward.register_autograd(_differentiate, setup_context=_save)
@@ -118,4 +140,6 @@ def fake_quantize(
     """
     scale = scale.float()
     zero_point = torch.zeros_like(scale) if zero_point is None else zero_point.float()
-    return _forward(x.float(), scale, zero_point, axis, low, high, relu).to(x.dtype)
+    learns = scale.requires_grad or zero_point.requires_grad
+    masks = torch.is_grad_enabled() and x.requires_grad and not learns
+    return _forward(x.float(), scale, zero_point, axis, low, high, relu, masks)[0].to(x.dtype)

@@ -12,7 +12,7 @@ namespace qfuse::cuda {
 struct FakeQuantizeVariant {
   static constexpr int64_t blockElements = 1024;
 
-  bool isBackward, hasGridGradients, isPerChannel, isRectified;
+  bool isBackward, hasMask, isPerChannel, isRectified;
   int32_t min, max;
 
   auto operator<=>(const FakeQuantizeVariant &) const = default;

@@ -31,7 +31,14 @@ def ints(*values):
     return np.int64(values)
 
 
+CHANNELS = "a = Gather(x, i) b = Gather<axis = 1>(a, i) c = Gather<axis = 1>(b, i)"
 NODES = {
+    "computed bias": graph(f"{CHANNELS} y = Conv(x, w, c)", i=np.int64(1), w=normal(2, 6, 6, 3, 3)),
+    "computed statistics": graph(
+        f"{CHANNELS} v = Exp(c) y = BatchNormalization(x, g, c, c, v)",
+        i=np.int64(1),
+        g=normal(1, 6),
+    ),
     "softmax": graph("y = Softmax<axis = 1>(x)"),
     "old softmax": graph("y = Softmax<axis = 2>(x)", 11),
     "layer norm": graph("y = LayerNormalization<axis = -2>(x, g)", g=normal(1, 5, 8)),

@@ -13,6 +13,7 @@ from kernel_cases import CASES
 from kernel_runs import BIN, call
 from llvm_tools import LLVM
 from node_tests import NODE_TESTS, freeze, read_tensors
+from onnx_harness import load, parse
 from qat_network import export
 from quantize_harness import normal, save
 
@@ -25,6 +26,7 @@ MODELLED = {
     *["MaxPool", "Mul", "Pad", "QuantizeLinear", "Relu", "Reshape", "Resize", "Sigmoid", "Slice"],
     *["Softmax", "SpaceToDepth", "Split", "Squeeze", "Sub", "Tanh", "Transpose", "Unsqueeze"],
 }
+LAYERS = {"BatchNormalization", "Conv", "ConvTranspose", "Gemm", "MatMul"}
 TO_LLVM = [
     "--convert-elementwise-to-linalg",
     "--one-shot-bufferize=bufferize-function-boundaries"
@@ -99,18 +101,49 @@ def test_a_residual_network_has_the_bits_of_its_engine(tmp_path):
     np.testing.assert_array_equal(actual, wanted)
 
 
-def test_onnx_node_tests(tmp_path):
-    """With constant weights. What has no kernel is refused by name, and nothing is wrong."""
+@pytest.mark.parametrize(
+    ("node", "shapes"),
+    [
+        ("Conv<group = 2, pads = [1, 0, 0, 1]>", [(2, 4, 5, 6), (6, 2, 3, 2)]),
+        ("ConvTranspose<strides = [2, 1]>", [(2, 4, 5, 6), (4, 3, 3, 2)]),
+        ("MatMul", [(2, 3, 7), (7,)]),
+        ("MatMul", [(7,), (2, 7, 3)]),
+    ],
+)
+def test_codes_that_are_arguments_are_summed_as_integers(node, shapes, tmp_path):
+    """Scales are powers of two, so ONNX Runtime's floats are exact."""
+    x, w = (np.random.default_rng(0).integers(-128, 128, shape, np.int8) for shape in shapes)
+    result = ", ".join("?" * max(x.ndim, w.ndim))
+    result = result[3:] if node == "MatMul" else result
+    model = parse(
+        f"""(int8{list(x.shape)} x, int8{list(w.shape)} w) => (float[{result}] y) {{
+            a = DequantizeLinear(x, s, z)  b = DequantizeLinear(w, s, z)  y = {node}(a, b)
+        }}""",
+        s=np.float32(0.25),
+        z=np.int8(3),
+    )
+    source, wanted = tmp_path / "m.mlir", load(model).run(None, {"x": x, "w": w})
+    call(BIN / "qfuse-translate", "--import-onnx", save(model, tmp_path), "-o", source)
+    np.testing.assert_array_equal(run(source, [x, w], wanted, "qfuse-fuse-supergroups"), wanted)
+    fused = call(BIN / "qfuse-opt", source, "--qfuse-fuse-supergroups", "--convert-qfuse-to-linalg")
+    assert "arith.muli" in fused
+
+
+@pytest.mark.parametrize("weights", ["constants", "arguments"])
+def test_onnx_node_tests(weights, tmp_path):
+    """Forms that the dialect does not model are refused by name, and nothing is wrong."""
     passed, source = [], tmp_path / "m.mlir"
     for case in NODE_TESTS:
         model = onnx.load(case / "model.onnx")
         kinds = {node.op_type for node in model.graph.node}
-        if len(kinds) != 1 or not kinds <= MODELLED:
+        if len(kinds) != 1 or not kinds <= (MODELLED if weights == "constants" else LAYERS):
             continue
         tensors, outputs = (read_tensors(case, k, getattr(model.graph, k)) for k in PORTS)
         if tensors is None or outputs is None:
             continue
-        inputs = list(freeze(model, tensors, 1).values())
+        inputs = list(
+            freeze(model, tensors, 1 if weights == "constants" else len(tensors)).values()
+        )
         wanted = [onnx.numpy_helper.to_array(tensor) for tensor in outputs]
         if any(x.dtype not in (np.float32, np.int8, np.uint8) for x in inputs + wanted):
             continue
@@ -124,5 +157,8 @@ def test_onnx_node_tests(tmp_path):
         for actual, y in zip(results, wanted, strict=True):
             np.testing.assert_allclose(actual, y, rtol=1e-3, atol=1e-6, err_msg=case.name)
         passed += kinds
+    if weights == "arguments":
+        assert set(passed) == LAYERS
+        return
     assert len(passed) >= 200
     assert MODELLED - set(passed) == {"LayerNormalization"}  # its tests want all three results

@@ -253,8 +253,25 @@ static LogicalResult checkSizes(Block &body, const Layouts &layouts) {
   return success();
 }
 
+static LogicalResult checkWeight(Operation &op) {
+  if (isa<kernel::ConvOp, kernel::ConvTransposeOp>(op) &&
+      !op.getOperand(1).getDefiningOp<ConstantOp>())
+    return kernel::refuse(&op) << "its weight is not a constant";
+  auto matmul = dyn_cast<kernel::MatMulOp>(op);
+  if (!matmul)
+    return success();
+  int64_t rank = matmul.getWeight().getType().getRank();
+  if (rank == 1 || (rank > 2 && matmul.getInput().getType().getRank() == 1))
+    return kernel::refuse(&op) << "no kernel multiplies by a vector, or a "
+                                  "vector by a batch of matrices";
+  return success();
+}
+
 LogicalResult cuda::schedule(func::FuncOp model, const TileChooser &tiles,
                              const ConvertToGPUPassOptions &options) {
+  for (Operation &op : model.front())
+    if (failed(checkWeight(op)))
+      return failure();
   Layouts layouts(model.front());
   if (failed(checkSizes(model.front(), layouts)))
     return failure();

@@ -27,25 +27,26 @@ static std::optional<int64_t> getMagnitude(WeightedOpInterface anchor,
                                            Value weight) {
   Grid grid = Grid::of(weight);
   ArrayRef<int64_t> shape = getWeightType(anchor).getShape();
-  unsigned axis = *anchor.getWeightChannelAxis();
-  if (grid.getAxis().value_or(axis) != axis)
+  std::optional<unsigned> axis = anchor.getWeightChannelAxis();
+  if (grid.getAxis() && grid.getAxis() != axis)
     return std::nullopt;
   SmallVector<Quantizer> channels = grid.getChannels();
   bool isBytes = grid.getStorage().bits == 8;
 
   auto matmul = dyn_cast<qfuse::MatMulOp>(*anchor);
-  if (matmul && (shape.size() > 2 || !isConstant(weight))) {
+  if ((matmul && shape.size() != 2) || !isConstant(weight)) {
     if (!isBytes || !llvm::all_equal(llvm::map_to_vector(
                         channels, std::mem_fn(&Quantizer::zeroPoint))))
       return std::nullopt;
-    return getReach(channels.front()) *
-           shape[shape.size() - 2 + matmul.getTransposeWeight()];
+    ArrayRef<int64_t> summed = matmul ? shape.take_back(2) : shape;
+    return getReach(channels.front()) * llvm::product_of(summed) /
+           (axis ? shape[*axis] : 1);
   }
 
   std::vector<int32_t> codes = *readCodes(weight);
-  SmallVector<int64_t> sums(shape[axis]);
+  SmallVector<int64_t> sums(shape[*axis]);
   bool fits = true;
-  forEachRun(shape, axis, [&](size_t begin, size_t end, size_t channel) {
+  forEachRun(shape, *axis, [&](size_t begin, size_t end, size_t channel) {
     int64_t zeroPoint = channels[channel % channels.size()].zeroPoint;
     for (size_t i = begin; i < end; ++i) {
       sums[channel] += std::abs(codes[i] - zeroPoint);
@@ -93,7 +94,7 @@ static std::optional<Requantization> findRequantization(Value value) {
 void KernelBuilder::scaleSum(WeightedOpInterface anchor, Value sum,
                              ArrayRef<double> scales) {
   Value result = anchor->getResult(0);
-  unsigned axis = *anchor.getResultChannelAxis();
+  unsigned axis = anchor.getResultChannelAxis().value_or(0);
   Value bias = anchor.getBiasMutable().empty()
                    ? Value()
                    : anchor.getBiasMutable()[0].get();
@@ -117,7 +118,9 @@ void KernelBuilder::scaleSum(WeightedOpInterface anchor, Value sum,
                  : getConstant<float>(
                        *offsets, getShapeAlong(result, axis, offsets->size()));
   } else {
-    Value element = getElement(bias);
+    Value element = isa<qfuse::MatMulOp>(anchor)
+                        ? getElement(bias)
+                        : getChannelElement(bias, result);
     offset = inside.createOrFold<arith::MulFOp>(
         element, getConstant<float>(anchor.getBiasFactor(), {}));
   }
@@ -141,20 +144,18 @@ LogicalResult KernelBuilder::addAnchor(WeightedOpInterface anchor) {
   Value realInput = anchor.getInputMutable().get(),
         realWeight = anchor.getWeightMutable().get();
   auto matmul = dyn_cast<qfuse::MatMulOp>(*anchor);
-  if (int64_t rank = getWeightType(anchor).getRank();
-      matmul &&
-      (rank == 1 || (rank > 2 && matmul.getInput().getType().getRank() == 1)))
-    return refuse(anchor) << "no kernel multiplies by a vector, or a vector by "
-                             "a batch of matrices";
-  if (!matmul && !llvm::all_of(anchor->getOperands().drop_front(), isConstant))
-    return refuse(anchor) << "its weight or bias is not a constant";
+  if (!matmul && !llvm::all_of(anchor->getOperands().drop_front(2),
+                               [&](Value bias) { return isFromOutside(bias); }))
+    return refuse(anchor) << "its supergroup computes its bias";
 
   Value input = getOuterCodes(realInput), weight = getOuterCodes(realWeight);
   std::optional<int64_t> magnitude;
   if (input && weight && Grid::of(input).isPerTensor())
     magnitude = getMagnitude(anchor, weight);
-  int64_t channels = cast<ShapedType>(anchor->getResultTypes()[0])
-                         .getDimSize(*anchor.getResultChannelAxis());
+  std::optional<unsigned> axis = anchor.getResultChannelAxis();
+  int64_t channels =
+      axis ? cast<ShapedType>(anchor->getResultTypes()[0]).getDimSize(*axis)
+           : 1;
   SmallVector<double> scales(channels,
                              matmul ? matmul.getAlpha().convertToFloat() : 1);
   if (magnitude) {

@@ -40,6 +40,10 @@ Value KernelBuilder::getOuterCodes(Value value) const {
   return getOuter(dequantize.getInput());
 }
 
+bool KernelBuilder::isFromOutside(Value value) const {
+  return isConstant(value) || getOuter(value) || getOuterCodes(value);
+}
+
 Value KernelBuilder::getOuterFloats(Value value) {
   if (std::optional<std::vector<float>> floats = readFloats(value))
     return createConstant(outside, value.getLoc(), value.getType(), *floats);
@@ -100,6 +104,15 @@ Value KernelBuilder::getElement(Value value) {
   return elements[value] = element;
 }
 
+Value KernelBuilder::getChannelElement(Value vector, Value tensor) {
+  auto type = cast<RankedTensorType>(vector.getType());
+  auto shape = getShapeAlong(tensor, 1, type.getNumElements());
+  if (auto floats = readFloats(vector))
+    return getConstant<float>(*floats, shape);
+  Value floats = getOuterFloats(vector);
+  return addSide(ReshapeOp::create(outside, type.clone(shape), floats));
+}
+
 /// One field of each channel's quantizer.
 template <typename T, typename Field>
 static SmallVector<T> collect(Grid grid, Field Quantizer::*field) {
@@ -146,12 +159,31 @@ Value KernelBuilder::dequantize(Value code, Value codes) {
       getConstant<float>(collect<float>(grid, &Quantizer::scale), shape));
 }
 
+LogicalResult KernelBuilder::addComputedBatchNorm(BatchNormOp norm) {
+  if (!llvm::all_of(norm->getOperands().drop_front(),
+                    [&](Value vector) { return isFromOutside(vector); }))
+    return refuse(norm) << "its supergroup computes its statistics";
+  auto along = [&](Value vector) { return getChannelElement(vector, norm); };
+  Value input = getElement(norm.getInput());
+  Value centred = arith::SubFOp::create(inside, input, along(norm.getMean()));
+  Value epsilon = getConstant<float>(norm.getEpsilon().convertToFloat(), {});
+  Value deviation = math::SqrtOp::create(
+      inside,
+      arith::AddFOp::create(inside, along(norm.getVariance()), epsilon));
+  Value factor =
+      arith::DivFOp::create(inside, along(norm.getGamma()), deviation);
+  Value result =
+      math::FmaOp::create(inside, centred, factor, along(norm.getBeta()));
+  elements[norm] = result;
+  return success();
+}
+
 LogicalResult KernelBuilder::addBatchNorm(BatchNormOp norm) {
   auto gamma = readFloats(norm.getGamma()), beta = readFloats(norm.getBeta());
   auto mean = readFloats(norm.getMean());
   auto variance = readFloats(norm.getVariance());
   if (!gamma || !beta || !mean || !variance)
-    return refuse(norm) << "its statistics are not constant";
+    return addComputedBatchNorm(norm);
   SmallVector<float> factors, offsets;
   for (auto [g, b, m, v] : llvm::zip_equal(*gamma, *beta, *mean, *variance)) {
     double factor = g / std::sqrt(v + norm.getEpsilon().convertToDouble());

@@ -28,6 +28,7 @@ private:
 
   mlir::LogicalResult add(mlir::Operation *op);
   mlir::LogicalResult addBatchNorm(BatchNormOp norm);
+  mlir::LogicalResult addComputedBatchNorm(BatchNormOp norm);
   mlir::Value quantize(mlir::Value real, mlir::Value codes);
   mlir::Value dequantize(mlir::Value code, mlir::Value codes);
 
@@ -42,11 +43,15 @@ private:
   mlir::Value getOuter(mlir::Value value) const;
   /// The codes from outside the unit that `value` dequantizes, or null.
   mlir::Value getOuterCodes(mlir::Value value) const;
+  /// Whether `getOuterFloats` finds `value`.
+  bool isFromOutside(mlir::Value value) const;
   /// The floats `value` outside the unit, which a map dequantizes if need be.
   mlir::Value getOuterFloats(mlir::Value value);
 
   /// The scalar that stands for the tensor `value` in the epilogue.
   mlir::Value getElement(mlir::Value value);
+  /// The same for a `vector` from outside, laid along axis 1 of `tensor`.
+  mlir::Value getChannelElement(mlir::Value vector, mlir::Value tensor);
   mlir::Value addSide(mlir::Value tensor);
   /// The scalar for a constant tensor, which becomes a side unless it is a
   /// splat. `T` is float or int32_t.

@@ -135,11 +135,15 @@ Value ReductionBuilder::convolve(Op conv) {
 }
 
 Value ReductionBuilder::multiply(kernel::MatMulOp matmul) {
-  Indices loops = builder.getLoops(shape.size() + 1);
-  AffineExpr k = loops.pop_back_val(), n = loops.pop_back_val();
-  Indices x = loops, w(ArrayRef(loops).drop_back(!loops.empty()));
+  // The loops: batch, row, column, depth. A vector has no row or column.
+  Indices x = builder.getLoops(shape.size() + 1), last{x.pop_back_val()};
+  AffineExpr k = last.front();
+  if (matmul.getWeight().getType().getRank() > 1)
+    last.insert(matmul.getTransposeWeight() ? last.begin() : last.end(),
+                x.pop_back_val());
+  Indices w(ArrayRef(x).drop_back(matmul.getInput().getType().getRank() > 1));
   x.push_back(k);
-  w.append(matmul.getTransposeWeight() ? Indices{n, k} : Indices{k, n});
+  w.append(last);
   return sumProducts(shape, matmul.getInput().getType().getShape().back(),
                      {builder.broadcast(widen(0, true), x),
                       builder.broadcast(widen(1, true), w)});

@@ -11,6 +11,23 @@ func.func @large_tensor(%x: !large) -> !large {
 
 // -----
 
+func.func @vector(%x: tensor<2x2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{no kernel multiplies by a vector}}
+  %z = qfuse.matmul %x, %y : (tensor<2x2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return %z : tensor<2xf32>
+}
+
+// -----
+
+!real = tensor<1x1x1xf32>
+func.func @computed_filter(%x: !real) -> !real {
+  // expected-error @below {{its weight is not a constant}}
+  %y = qfuse.conv %x, %x window <[1]> : (!real, !real) -> !real
+  return %y : !real
+}
+
+// -----
+
 func.func @volume(%x: tensor<1x1x2x2x2xf32>) -> tensor<1x1x1x1x1xf32> {
   // expected-error @below {{its window has 3 axes, and kernels handle at most 2}}
   %y = qfuse.max_pool %x window <[2, 2, 2]> : tensor<1x1x2x2x2xf32> to tensor<1x1x1x1x1xf32>

@@ -39,18 +39,15 @@ func.func @wide_codes(%x: tensor<8xf32>) -> !q {
 
 // -----
 
-func.func @vector(%x: tensor<2x2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
-  // expected-error @below {{no kernel multiplies by a vector}}
-  %z = qfuse.matmul %x, %y : (tensor<2x2xf32>, tensor<2xf32>) -> tensor<2xf32>
-  return %z : tensor<2xf32>
-}
-
-// -----
-
 !real = tensor<1x1x1xf32>
-func.func @computed_filter(%x: !real) -> !real {
-  // expected-error @below {{its weight or bias is not a constant}}
-  %y = qfuse.conv %x, %x window <[1]> : (!real, !real) -> !real
+!one = tensor<1xf32>
+func.func @computed_bias(%in: !real, %given: !one) -> !real {
+  %y = qfuse.supergroup(%x = %in : !real, %b = %given : !one) -> !real {
+    %0 = sigmoid %b : !one
+    // expected-error @below {{its supergroup computes its bias}}
+    %1 = conv %x, %x, %0 window <[1]> : (!real, !real, !one) -> !real
+    yield %1 : !real
+  }
   return %y : !real
 }
 

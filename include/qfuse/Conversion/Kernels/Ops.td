@@ -77,11 +77,11 @@ class QKernel_ConvolutionOp<string mnemonic> : QKernel_KernelOp<mnemonic,
 def QKernel_ConvOp : QKernel_ConvolutionOp<"conv"> {
   let summary = "Convolution";
   let description = [{
-    Reduces to the sum of `input * weight`, with the shapes of `qfuse.conv` and a
-    constant weight. Either both hold floats, which are summed in no particular
-    order, or both hold codes. Those count from their zero points, and their
-    `i32` sum must not overflow. The input then has one zero point, and the
-    weight one or one per output channel.
+    Reduces to the sum of `input * weight`, with the shapes of `qfuse.conv`.
+    Either both hold floats, which are summed in no particular order, or both
+    hold codes. Those count from their zero points, and their `i32` sum must not
+    overflow. The input then has one zero point, and the weight one or one per
+    output channel.
   }];
 }
 
@@ -99,8 +99,8 @@ def QKernel_MatMulOp : QKernel_KernelOp<"matmul",
   let summary = "Matrix product";
   let description = [{
     Reduces to the sum over `k` of `input[..., m, k] * weight[..., k, n]`, as
-    `conv` does. Leading axes broadcast. A weight that is not a constant matrix
-    has one zero point.
+    `conv` does. Leading axes broadcast, and a vector has no `m` or `n`. A weight
+    that is not a constant matrix has one zero point.
   }];
 }
 

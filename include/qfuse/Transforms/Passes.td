@@ -126,10 +126,10 @@ def PlaceQDQPass : QFuse_PlacingPass<"place-qdq"> {
     This pass gives a quantizer to each float input that the target wants as
     codes. The grid is that of a trained quantizer on the same values, else it
     comes from `stats`, else from the bounds of an activation such as Relu6, else
-    for an addend from the grids of the sum and the other addend. With
-    none of these, the edge stays float and is reported. Layers with float weights
-    are left alone, and so is a transformer's residual stream. With a `config`
-    and a target that obeys it, no quantizer is added.
+    for an addend with no other reader from the grids of the sum and the other
+    addend. With none of these, the edge stays float and is reported. Layers with
+    float weights are left alone, and so is a transformer's residual stream. With
+    a `config` and a target that obeys it, no quantizer is added.
 
     It also merges equal quantizers of one tensor, and stores quantized weights
     as their codes, already transposed if the model transposes them.
@@ -172,6 +172,9 @@ def PropagateQDQPass : QFuse_Pass<"propagate-qdq"> {
     `CommutingOpInterface`, in both directions, and cancels a quantize against a
     dequantize from the same grid. Results are the same bit for bit on inputs
     without NaN.
+
+    An op of another dialect that refuses quantized types is crossed too, if it
+    has a [`StorageOpInterface`](embedding.md#your-own-ops).
 
     A quantize moves up only if all readers of the op want the same codes. It
     does not cross an op that drops elements while anything above is still read

@@ -63,6 +63,8 @@ template <typename Result>
 static Result unlocked(llvm::function_ref<llvm::Expected<Result>()> command) {
   nb::gil_scoped_release unlocked;
   llvm::Expected<Result> result = command();
+  if (result.template errorIsA<UnreadableModel>())
+    throw runtime::ModelError(toString(result.takeError()));
   if (!result)
     throw runtime::Error(toString(result.takeError()));
   return std::move(*result);

@@ -15,6 +15,7 @@
 
 namespace nb = nanobind;
 using namespace qfuse;
+using runtime::DataError;
 using runtime::DType;
 using runtime::Error;
 
@@ -69,11 +70,11 @@ runtime::Input Session::describe(const std::string &name,
   const auto *dtype = std::ranges::find_if(
       dtypes, [&](const auto &known) { return known.second == array.dtype(); });
   if (dtype == std::end(dtypes))
-    throw Error("an engine takes only arrays of float32, int8 and uint8");
+    throw DataError("an engine takes only arrays of float32, int8 and uint8");
   for (int64_t axis = array.ndim(), stride = 1; axis-- > 0;
        stride *= array.shape(axis))
     if (array.shape(axis) > 1 && array.stride(axis) != stride)
-      throw Error("an engine takes only contiguous tensors");
+      throw DataError("an engine takes only contiguous tensors");
   runtime::Input input{name,
                        dtype->first,
                        {array.shape_ptr(), array.shape_ptr() + array.ndim()}};
@@ -82,7 +83,8 @@ runtime::Input Session::describe(const std::string &name,
   else if (array.device_type() == getDeviceType() && array.device_id() == 0)
     input.deviceAddress = std::bit_cast<uintptr_t>(array.data());
   else
-    throw Error("a tensor is on another device than " + session.deviceName());
+    throw DataError("a tensor is on another device than " +
+                    session.deviceName());
   return input;
 }
 

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "qfuse/Dialect/Ops.h"
+#include "qfuse/Driver/Driver.h"
 #include "qfuse/Policy/Target.h"
 #include "llvm/Support/FileSystem.h"
 
@@ -38,9 +39,9 @@ llvm::Error qfuse::withModel(StringRef path, const ImportOptions &options,
   if (isLoaded)
     return error;
   std::string message = toString(std::move(error));
-  return llvm::createStringError(StringRef(message).contains(path)
-                                     ? message
-                                     : (path + ": " + message).str());
+  return llvm::make_error<UnreadableModel>(StringRef(message).contains(path)
+                                               ? message
+                                               : (path + ": " + message).str());
 }
 
 llvm::Error qfuse::readTarget(StringRef name, TargetTraits &traits) {

@@ -138,8 +138,8 @@ ModuleHandle Context::load(const Module &module, uint32_t moduleArch) {
   Result result = driver.moduleLoadDataEx(&handle, module.ptx.c_str(),
                                           std::size(options), options, values);
   if (result != Result::Success)
-    fail("cannot load the engine's PTX: ", driver.explain(result),
-         log[0] ? "\n" : "", log.data());
+    fail<DeviceError>("cannot load the engine's PTX: ", driver.explain(result),
+                      log[0] ? "\n" : "", log.data());
   return own(handle, driver.moduleUnload);
 }
 
@@ -225,7 +225,8 @@ double Context::microsecondsAfter(size_t event) {
 double Context::time(GraphExecHandle graph, unsigned repeats) {
   constexpr unsigned warmUps = 10, maxRepeats = 100000;
   if (simulated())
-    fail("timing needs a GPU: the simulator gives counts, never times");
+    fail<DeviceError>(
+        "timing needs a GPU: the simulator gives counts, never times");
   if (repeats < 1 || repeats > maxRepeats)
     fail("the number of timed runs must be from 1 to ", maxRepeats);
   // Everything is queued before one wait, so that the GPU does not idle.

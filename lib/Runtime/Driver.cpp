@@ -61,15 +61,16 @@ Driver Driver::open(const SessionOptions &options) {
       return load("libcuda.so.1");
     } catch (const Error &error) {
       if (options.device == Device::Gpu)
-        fail("no NVIDIA driver with a GPU is available (", error.what(),
-             "); the device 'sim' runs an engine without one");
+        fail<DeviceError>("no NVIDIA driver with a GPU is available (",
+                          error.what(),
+                          "); the device 'sim' runs an engine without one");
     }
   }
   try {
     return load(options.simulator.empty() ? findSimulator()
                                           : fs::absolute(options.simulator));
   } catch (const std::runtime_error &error) {
-    fail("cannot load the simulator: ", error.what());
+    fail<DeviceError>("cannot load the simulator: ", error.what());
   }
 }
 

@@ -31,7 +31,7 @@ struct Driver {
   template <typename... Parts>
   void check(Result result, const Parts &...action) const {
     if (result != Result::Success)
-      fail("cannot ", action..., ": ", explain(result));
+      fail<DeviceError>("cannot ", action..., ": ", explain(result));
   }
 };
 

@@ -146,11 +146,13 @@ void Engine::save(const std::filesystem::path &path) const {
 }
 
 Engine Engine::load(const std::filesystem::path &path) {
-  std::vector<uint8_t> bytes = readFile(path);
+  std::string prefix;
   try {
+    std::vector<uint8_t> bytes = readFile(path);
+    prefix = path.string() + ": ";
     return parse(bytes);
   } catch (const Error &error) {
-    fail(path.string(), ": ", error.what());
+    fail<ModelError>(prefix, error.what());
   }
 }
 

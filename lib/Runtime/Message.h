@@ -17,9 +17,9 @@ std::string concat(const Parts &...parts) {
   return text.str();
 }
 
-template <typename... Parts>
+template <typename Kind = Error, typename... Parts>
 [[noreturn]] void fail(const Parts &...parts) {
-  throw Error(concat(parts...));
+  throw Kind(concat(parts...));
 }
 
 /// Prints a list of numbers as "[1, 3, 224, 224]".

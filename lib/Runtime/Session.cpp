@@ -31,16 +31,17 @@ static std::string namesOf(const std::vector<Tensor> &tensors) {
 static void check(const Tensor &expected, const Input &given,
                   std::string_view role) {
   if (given.dtype != expected.dtype)
-    fail(role, " '", expected.name, "' must be ", dtypeName(expected.dtype),
-         ", not ", dtypeName(given.dtype));
+    fail<DataError>(role, " '", expected.name, "' must be ",
+                    dtypeName(expected.dtype), ", not ",
+                    dtypeName(given.dtype));
   if (given.shape != expected.shape)
-    fail(role, " '", expected.name, "' must have shape ",
-         listText(expected.shape), ", not ", listText(given.shape));
+    fail<DataError>(role, " '", expected.name, "' must have shape ",
+                    listText(expected.shape), ", not ", listText(given.shape));
   if (!given.deviceAddress && role == "output")
-    fail("output '", expected.name, "' must be on the device");
+    fail<DataError>("output '", expected.name, "' must be on the device");
   if (!given.deviceAddress && given.data.size() != expected.bytes())
-    fail(role, " '", expected.name, "' has ", given.data.size(),
-         " bytes, but its shape needs ", expected.bytes());
+    fail<DataError>(role, " '", expected.name, "' has ", given.data.size(),
+                    " bytes, but its shape needs ", expected.bytes());
 }
 
 /// Returns the caller's arrays in the engine's order.
@@ -53,20 +54,20 @@ static std::vector<const Input *> match(const std::vector<Tensor> &expected,
     if (array.name.empty() && expected.size() == 1)
       tensor = expected.begin();
     else if (array.name.empty())
-      fail("each ", role, " needs its name; the engine's are ",
-           namesOf(expected));
+      fail<DataError>("each ", role, " needs its name; the engine's are ",
+                      namesOf(expected));
     else if (tensor == expected.end())
-      fail("the engine has no ", role, " '", array.name, "'; it has ",
-           namesOf(expected));
+      fail<DataError>("the engine has no ", role, " '", array.name,
+                      "'; it has ", namesOf(expected));
     const Input *&slot = matched[tensor - expected.begin()];
     if (slot)
-      fail(role, " '", tensor->name, "' is given twice");
+      fail<DataError>(role, " '", tensor->name, "' is given twice");
     check(*tensor, array, role);
     slot = &array;
   }
   for (size_t i = 0; i < expected.size(); ++i)
     if (!matched[i])
-      fail(role, " '", expected[i].name, "' is missing");
+      fail<DataError>(role, " '", expected[i].name, "' is missing");
   return matched;
 }
 
@@ -77,9 +78,10 @@ public:
         outputs(engine.outputs), arenaBytes(engine.arenaBytes) {
     engine.verify();
     if (engine.arch > context.arch())
-      fail("the engine is compiled for sm_", engine.arch, ", but ",
-           context.deviceName(), " is sm_", context.arch(),
-           "; compile it again for an architecture no newer than that");
+      fail<DeviceError>(
+          "the engine is compiled for sm_", engine.arch, ", but ",
+          context.deviceName(), " is sm_", context.arch(),
+          "; compile it again for an architecture no newer than that");
     cuda::Context::Scope scope(context);
     arena = context.allocate(engine.arenaBytes, "the arena");
     weights = context.allocate(engine.weights.size(), "the weights");

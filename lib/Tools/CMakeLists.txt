@@ -1,4 +1,5 @@
 qfuse_add_library(QFuseTools Opt.cpp LINK QFuse)
+target_compile_definitions(QFuseTools PRIVATE QFUSE_VERSION="${PROJECT_VERSION}")
 if(QFUSE_ENABLE_ONNX)
   target_sources(QFuseTools PRIVATE Translate.cpp)
   target_link_libraries(QFuseTools PUBLIC QFuseTargetONNX)

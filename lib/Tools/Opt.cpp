@@ -1,5 +1,6 @@
 // mlir-opt with qfuse's dialects and passes.
 
+#include "Version.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
@@ -21,6 +22,7 @@ int qfuse::optMain(int argc, char **argv, const DialectRegistry *more) {
   registry.insert<linalg::LinalgDialect, tensor::TensorDialect,
                   tosa::TosaDialect>();
   registerAllDialects(registry);
+  registerVersion();
   registerAllPasses();
   registerTransformsPasses();
 #ifdef QFUSE_ENABLE_CUDA

@@ -1,5 +1,6 @@
 // Translates between ONNX and the qfuse dialect, and writes engines.
 
+#include "Version.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Tools/mlir-translate/MlirTranslateMain.h"
@@ -69,6 +70,7 @@ static void registerDialects(DialectRegistry &registry) {
 
 int qfuse::translateMain(int argc, char **argv) {
   static Flags flags;
+  registerVersion();
   TranslateToMLIRRegistration importer(
       "import-onnx", "Read an ONNX model",
       [](llvm::SourceMgr &sources, MLIRContext *context) {

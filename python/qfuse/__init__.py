@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from qfuse._api import calibrate, compile, diff, explain, optimize, quantize
-from qfuse._core import Error
+from qfuse._core import DataError, DeviceError, Error, ModelError
 from qfuse._core import version as __version__
 from qfuse._engine import DeviceArray, Engine, Result, run
 from qfuse._explanation import Difference, Explanation, Finding, Step
@@ -14,7 +14,9 @@ from qfuse._report import Counts, Entry, Launch, Layer, Output, Report
 
 __all__ = [
     "Counts",
+    "DataError",
     "DeviceArray",
+    "DeviceError",
     "Difference",
     "Engine",
     "Entry",
@@ -25,6 +27,7 @@ __all__ = [
     "Images",
     "Launch",
     "Layer",
+    "ModelError",
     "Output",
     "Report",
     "Result",

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qfuse import _images
-from qfuse._core import Error
+from qfuse._core import DataError
 from qfuse._files import StrPath
 from qfuse._images import Images
 from qfuse._npy import StoredArray, open_arrays
@@ -68,7 +68,7 @@ class Samples:
                 else self._stack([first, *itertools.islice(samples, size - 1)], size)
             )
         if is_empty:
-            raise Error("the data holds no sample")
+            raise DataError("the data holds no sample")
 
     def _read(self) -> Iterator[Batch]:
         data = Images(self.data) if isinstance(self.data, str | os.PathLike) else self.data
@@ -81,7 +81,7 @@ class Samples:
             for index, item in enumerate(data):
                 yield from self._split(item, f"item {index} of the data", count)
         else:
-            raise Error(f"the data cannot be a {type(data).__name__}")
+            raise DataError(f"the data cannot be a {type(data).__name__}")
 
     def _read_files(self, options: Images) -> Iterator[Batch]:
         root = Path(options.folder)
@@ -92,16 +92,16 @@ class Samples:
             paths = [p for p in found if p.suffix.lower() in (".npy", ".npz")]
             paths = paths or [p for p in found if p.suffix.lower() in _images.SUFFIXES]
         if not paths:
-            raise Error(f"the folder '{root}' holds no image and no .npy or .npz file")
+            raise DataError(f"the folder '{root}' holds no image and no .npy or .npz file")
         if paths[0].suffix.lower() not in _images.SUFFIXES:
             if options != Images(options.folder):
-                raise Error(f"size, mean, std and bgr are for images, but '{paths[0]}' is none")
+                raise DataError(f"size, mean, std and bgr are for images, but '{paths[0]}' is none")
             for path in paths:
                 with open_arrays(path) as arrays:
                     yield from self._split(arrays, f"'{path}'", len(paths))
             return
         if len(self.inputs) != 1:
-            raise Error(f"images can feed only one input, but the model has {self._names()}")
+            raise DataError(f"images can feed only one input, but the model has {self._names()}")
         (wanted,) = self.inputs
         decode = _images.Decoder(options, wanted.name, wanted.shape, wanted.dtype)
         for path in paths:
@@ -117,13 +117,13 @@ class Samples:
                 return list(item.values())
             if missing := [wanted.name for wanted in self.inputs if wanted.name not in item]:
                 held = ", ".join(f"'{key}'" for key in item) or "nothing"
-                raise Error(f"{label} has no array for the input '{missing[0]}'; it has {held}")
+                raise DataError(f"{label} has no array for the input '{missing[0]}'; it has {held}")
             return [item[wanted.name] for wanted in self.inputs]
         arrays = (
             list(item) if isinstance(item, tuple | list) and any(map(_is_array, item)) else [item]
         )
         if len(arrays) < len(self.inputs):
-            raise Error(f"{label} needs an array for each of the inputs {self._names()}")
+            raise DataError(f"{label} needs an array for each of the inputs {self._names()}")
         return arrays[: len(self.inputs)]
 
     def _split(self, item: Any, label: str, items: int) -> Iterator[Batch]:
@@ -139,13 +139,13 @@ class Samples:
             shape = wanted.shape if is_whole else wanted.shape[1:]
             if wanted.shape and not _fits(array.shape[1:], shape):
                 expected = ", ".join("any" if e is None else str(e) for e in wanted.shape[1:])
-                raise Error(
+                raise DataError(
                     f"{label} has the shape {list(array.shape)} for the input '{wanted.name}', "
                     f"which takes [samples, {expected}]"
                 )
         counts = {array.shape[0] for array in arrays if array.shape}
         if len(counts) != 1:
-            raise Error(f"{label} must have the same number of samples for each input")
+            raise DataError(f"{label} must have the same number of samples for each input")
         (count,) = counts
         self.total = self.total or count * items
 
@@ -165,7 +165,7 @@ class Samples:
         for wanted in self.inputs:
             parts = [sample.feed[wanted.name] for sample in filled]
             if len({part.shape for part in parts}) > 1:
-                raise Error(f"the samples from {samples[0].label} on differ in shape")
+                raise DataError(f"the samples from {samples[0].label} on differ in shape")
             is_scalar = not wanted.shape and not parts[0].shape
             feed[wanted.name] = parts[0] if is_scalar else np.stack(parts)
         return Batch(samples[0].label, feed, len(samples))
@@ -177,19 +177,23 @@ def _to_array(given: Any, label: str) -> NDArray[Any] | StoredArray:
     try:
         return np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     except (TypeError, ValueError) as error:
-        raise Error(f"{label} is not an array of numbers: {error}") from error
+        raise DataError(f"{label} is not an array of numbers: {error}") from error
 
 
 def _convert(array: NDArray[Any], wanted: Input, label: str) -> NDArray[Any]:
     # Integers for floats are most likely pixels that nobody has normalized.
     kinds = "f" if wanted.dtype.kind == "f" else "biu"
     if array.dtype.kind not in kinds:
-        raise Error(f"{label} is {array.dtype}, but the input '{wanted.name}' is {wanted.dtype}")
+        raise DataError(
+            f"{label} is {array.dtype}, but the input '{wanted.name}' is {wanted.dtype}"
+        )
     with np.errstate(over="ignore"):
         converted = np.array(array, wanted.dtype, order="C")
     if kinds == "f" and not np.isfinite(converted).all():
         what = "NaN" if np.isnan(converted).any() else "an infinity"
-        raise Error(f"{label} holds {what} for the input '{wanted.name}'")
+        raise DataError(f"{label} holds {what} for the input '{wanted.name}'")
     if kinds != "f" and not np.array_equal(converted, array):
-        raise Error(f"{label} holds values that the {wanted.dtype} input '{wanted.name}' cannot")
+        raise DataError(
+            f"{label} holds values that the {wanted.dtype} input '{wanted.name}' cannot"
+        )
     return converted

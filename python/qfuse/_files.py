@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from qfuse._core import Error
+from qfuse._core import DataError, Error
 
 StrPath = str | os.PathLike[str]
 
@@ -73,6 +73,6 @@ def read_arrays(path: StrPath, name: str) -> dict[str, NDArray[Any]]:
         with loaded:
             return dict(loaded)
     except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror}") from error
+        raise DataError(f"cannot read '{path}': {error.strerror}") from error
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise Error(f"'{path}' is not a complete .npy or .npz file of numbers") from error
+        raise DataError(f"'{path}' is not a complete .npy or .npz file of numbers") from error

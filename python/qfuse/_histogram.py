@@ -15,7 +15,7 @@ def _on_gpu(array: Any, *types: str) -> tuple[int, tuple[int, ...]] | None:
     if interface is None:
         return None
     if np.dtype(interface["typestr"]) not in map(np.dtype, types) or interface.get("strides"):
-        raise _core.Error(f"a tensor on a GPU must be contiguous and of {' or '.join(types)}")
+        raise _core.DataError(f"a tensor on a GPU must be contiguous and of {' or '.join(types)}")
     return interface["data"][0], tuple(interface["shape"])
 
 
@@ -68,5 +68,5 @@ class Histogram:
     def range(self, calibrator: str = "mse", *, symmetric: bool = False) -> tuple[float, float]:
         """The ends of an 8-bit grid for the values."""
         if self._core.non_finite:
-            raise _core.Error(f"{self._core.non_finite} of the values are NaN or infinite")
+            raise _core.DataError(f"{self._core.non_finite} of the values are NaN or infinite")
         return self._core.choose_range(calibrator, symmetric)

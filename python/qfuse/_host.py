@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qfuse._core import Error
+from qfuse._core import DataError, ModelError
 from qfuse._data import Batch, Data, Input, Samples
 
 Visitor = Callable[[list[NDArray[np.float32]], int], None]
@@ -34,7 +34,7 @@ class Session:
             self.session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:
             cause = str(error).replace(f"Load model from {path} failed:", "")
-            raise Error(f"ONNX Runtime cannot load the model: {cause}") from error
+            raise ModelError(f"ONNX Runtime cannot load the model: {cause}") from error
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -44,7 +44,7 @@ class Session:
             try:
                 dtype = np.dtype("float32" if name == "float" else name)
             except TypeError as error:
-                raise Error(f"cannot feed the input '{given.name}', a {given.type}") from error
+                raise ModelError(f"cannot feed the input '{given.name}', a {given.type}") from error
             shape = tuple(e if isinstance(e, int) and e > 0 else None for e in given.shape)
             inputs.append(Input(given.name, dtype, shape))
         return inputs
@@ -53,7 +53,9 @@ class Session:
         try:
             outputs = self.session.run(None, {i.name: batch.feed[i.name] for i in self.inputs})
         except Exception as error:
-            raise Error(f"ONNX Runtime cannot run the model on {batch.label}: {error}") from error
+            raise DataError(
+                f"ONNX Runtime cannot run the model on {batch.label}: {error}"
+            ) from error
         return [
             output.astype(np.float32, copy=False)
             if isinstance(output, np.ndarray) and output.dtype.kind == "f"
@@ -134,6 +136,6 @@ class Host(ExitStack):
             model.ir_version = max(model.ir_version, needed)
             onnx.save(model, target)
         except Exception as error:
-            raise Error(
+            raise ModelError(
                 f"quantizing needs opset {opset}, and onnx.version_converter fails: {error}"
             ) from error

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qfuse._core import Error
+from qfuse._core import DataError
 from qfuse._files import StrPath
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -40,7 +40,9 @@ class Decoder:
     ) -> None:
         self.is_last = len(shape) == 4 and shape[1] not in (1, 3) and shape[3] in (1, 3)
         if len(shape) != 4 or not (self.is_last or shape[1] in (1, 3, None)):
-            raise Error(f"the input '{name}' does not take a batch of images with 1 or 3 channels")
+            raise DataError(
+                f"the input '{name}' does not take a batch of images with 1 or 3 channels"
+            )
         self.channels = shape[3 if self.is_last else 1] or 3
         self.dtype, self.bgr = dtype, options.bgr
 
@@ -48,16 +50,18 @@ class Decoder:
         if options.size is not None:
             size = np.atleast_1d(options.size).tolist()
         if None in size:
-            raise Error(f"the input '{name}' takes images of any size, so give --size")
+            raise DataError(f"the input '{name}' takes images of any size, so give --size")
         if len(size) not in (1, 2) or not all(0 < side <= 16384 for side in size):
-            raise Error("the size must be a side, or a height and a width, of 1 to 16384 pixels")
+            raise DataError(
+                "the size must be a side, or a height and a width, of 1 to 16384 pixels"
+            )
         self.width_and_height = size[-1], size[0]
 
         colour = self.channels == 3
         self.mean = self._figures("mean", options.mean, IMAGENET_MEAN if colour else 0)
         self.std = self._figures("std", options.std, IMAGENET_STD if colour else 1)
         if (self.mean > 1).any() or (self.std > 2).any() or (self.std <= 0).any():
-            raise Error(
+            raise DataError(
                 "mean and std apply to pixels from 0 to 1, and std must be positive; "
                 "divide figures for pixels from 0 to 255 by 255"
             )
@@ -67,7 +71,9 @@ class Decoder:
     ) -> NDArray[np.float32]:
         figures = np.array(usual if given is None else given, np.float32, ndmin=1)
         if figures.shape not in ((1,), (self.channels,)) or not np.isfinite(figures).all():
-            raise Error(f"the {what} needs one number, or one for each of {self.channels} channels")
+            raise DataError(
+                f"the {what} needs one number, or one for each of {self.channels} channels"
+            )
         return figures[::-1] if self.bgr and given is None else figures
 
     def __call__(self, path: Path) -> NDArray[Any]:
@@ -80,7 +86,7 @@ class Decoder:
                     image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
                 image = image.convert("RGB" if self.channels == 3 else "L")
         except (OSError, ValueError, Image.DecompressionBombError) as error:
-            raise Error(f"cannot read the image '{path}': {error}") from error
+            raise DataError(f"cannot read the image '{path}': {error}") from error
         pixels: NDArray[Any] = np.atleast_3d(np.asarray(ImageOps.fit(image, self.width_and_height)))
         pixels = pixels[..., ::-1] if self.bgr else pixels
         if self.dtype.kind == "f":

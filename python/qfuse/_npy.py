@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from qfuse._core import Error
+from qfuse._core import DataError
 
 
 @contextmanager
@@ -20,9 +20,9 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror or error}") from error
+        raise DataError(f"cannot read '{path}': {error.strerror or error}") from error
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise Error(f"'{path}' is not a complete .npy or .npz file of numbers") from error
+        raise DataError(f"'{path}' is not a complete .npy or .npz file of numbers") from error
 
 
 class StoredArray:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import demo
 import qfuse
+from kernel_runs import BIN, call
 from optimize_harness import ENVIRONMENT
 from qat_network import agreement, evaluate, export
 from qfuse._cli import main
@@ -115,6 +117,45 @@ assert (caught() ^ before) & 0x7FFFFFFF == 0  # the C library has those above fo
 """
     Path("100%").mkdir()
     subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, check=True)
+
+
+def test_errors_say_what_is_at_fault(command):
+    for kind, attempt in [
+        (qfuse.ModelError, lambda: qfuse.optimize("x.npy", "out")),
+        (qfuse.ModelError, lambda: qfuse.explain("missing.onnx")),
+        (qfuse.ModelError, lambda: qfuse.Engine("qat.onnx")),
+        (qfuse.ModelError, lambda: qfuse.Engine("missing.qfx")),
+        (qfuse.DataError, lambda: qfuse.quantize("float.onnx", "out", SAMPLES[:, 0] * np.nan)),
+        (qfuse.DataError, lambda: qfuse.run("net.qfx", SAMPLES[:2, 0], device="sim")),
+        (qfuse.DeviceError, lambda: qfuse.Engine("net.qfx", device="sim")(SAMPLES[0], stream=9)),
+        (qfuse.Error, lambda: qfuse.optimize("qat.onnx", "out", target="tpu")),
+    ]:
+        with pytest.raises(qfuse.Error) as caught:
+            attempt()
+        assert caught.type is kind
+
+
+@pytest.mark.parametrize(
+    "work", [lambda: qfuse.explain("qat.onnx"), lambda: qfuse.run("net.qfx", SAMPLES[0])]
+)
+def test_other_threads_run_meanwhile(command, work):
+    """Python never takes the lock from this thread, so the other runs only if qfuse gives it up."""
+    work()
+    gate, interval = threading.Event(), sys.getswitchinterval()
+    other = threading.Thread(target=gate.wait)
+    other.start()
+    sys.setswitchinterval(1000)
+    try:
+        gate.set()
+        assert any(work() and not other.is_alive() for _ in range(200))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("tool", ["qfuse-opt", "qfuse-translate"])
+def test_tools_have_a_version_and_an_example(tool):
+    assert f"qfuse {qfuse.__version__}" in call(BIN / tool, "--version")
+    assert f"example: {tool} " in call(BIN / tool, "--help")
 
 
 def test_every_way_to_give_an_input(command):

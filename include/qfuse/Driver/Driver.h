@@ -13,6 +13,13 @@
 
 namespace qfuse {
 
+/// The error of a model that cannot be imported.
+struct UnreadableModel : llvm::ErrorInfo<UnreadableModel, llvm::StringError> {
+  explicit UnreadableModel(const llvm::Twine &message)
+      : ErrorInfo(message, llvm::inconvertibleErrorCode()) {}
+  static inline char ID; // NOLINT(readability-identifier-naming): LLVM's.
+};
+
 struct OptimizeOptions {
   PipelineOptions pipeline;
   /// If it has samples, they give the statistics unless `pipeline.stats` holds

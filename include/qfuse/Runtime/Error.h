@@ -1,4 +1,4 @@
-// The one exception type that the runtime throws.
+// The exceptions that the runtime throws.
 
 #ifndef QFUSE_RUNTIME_ERROR_H
 #define QFUSE_RUNTIME_ERROR_H
@@ -11,6 +11,24 @@ namespace qfuse::runtime {
 class Error : public std::runtime_error {
 public:
   using std::runtime_error::runtime_error;
+};
+
+/// The file of an engine or a model is missing, damaged or of another kind.
+class ModelError : public Error {
+public:
+  using Error::Error;
+};
+
+/// The given arrays are not those that are needed.
+class DataError : public Error {
+public:
+  using Error::Error;
+};
+
+/// There is no suitable device, or a call to its driver failed.
+class DeviceError : public Error {
+public:
+  using Error::Error;
 };
 
 } // namespace qfuse::runtime

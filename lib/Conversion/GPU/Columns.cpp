@@ -232,10 +232,10 @@ Columns::Constants Columns::loadConstants(int64_t offset) {
     return loaded;
   }
 
-  Value first = emitter.advance(block.shared,
-                                block.columnWarp * (tile.getWarpColumns() * 4) +
-                                    locateConstant(block.lane % 4, 0));
-  auto loadNext = [&](Type scalar) {
+  auto loadNext = [&](Type scalar, Int columnWarp) {
+    Value first =
+        emitter.advance(block.shared, columnWarp * (tile.getWarpColumns() * 4) +
+                                          locateConstant(block.lane % 4, 0));
     Values values;
     for (int64_t index = 0; index < count; index += 4)
       values.append(emitter.load(
@@ -245,11 +245,12 @@ Columns::Constants Columns::loadConstants(int64_t offset) {
     return values;
   };
   if (!gemm.weightZeroPoints.empty())
-    loaded.zeroPoints = loadNext(emitter.getI32Type());
+    loaded.zeroPoints = loadNext(emitter.getI32Type(), block.columnWarp);
   if (!gemm.terms.empty())
-    loaded.terms = loadNext(emitter.getI32Type());
+    loaded.terms = loadNext(emitter.getI32Type(), block.finished.columnWarp);
   for (size_t side : llvm::make_first_range(block.operands.columnSides))
     loaded.sides.push_back(
-        loadNext(kernel::getScalarType(block.operands.sides[side].element)));
+        loadNext(kernel::getScalarType(block.operands.sides[side].element),
+                 block.finished.columnWarp));
   return loaded;
 }

@@ -33,7 +33,7 @@ public:
   Values loadFragments(int64_t round, int64_t offset);
 
   /// One word for each of this lane's columns; none if there is no such
-  /// constant.
+  /// constant. All but the zero points are for the sums that it finishes.
   struct Constants {
     Values zeroPoints, terms;
     /// As `Operands::columnSides`.

@@ -16,7 +16,14 @@ struct GemmBlock {
         depthWarp(thread / warpLanes % tile.depthWarps),
         columnWarp(thread / (warpLanes * tile.depthWarps) % tile.columnWarps),
         rowWarp(tile.rowWarps == 1 ? 0
-                                   : thread / (blockThreads / tile.rowWarps)) {
+                                   : thread / (blockThreads / tile.rowWarps)),
+        finished{lane, columnWarp} {
+    // Sums that pass through shared memory come out by rows, so that a warp
+    // stores whole sectors.
+    if (int64_t lanes = warpLanes / tile.columnWarps;
+        tile.depthWarps > 1 && tile.columnWarps > 1)
+      finished = {columnWarp * lanes + lane % lanes, lane / lanes};
+
     // Blocks that read the same rows run together, and so meet in L2.
     Int rest = emitter.getBlockIndex();
     int64_t remaining = tiling.blocks;
@@ -41,6 +48,10 @@ struct GemmBlock {
   Tiling tiling;
   mlir::Value shared;
   Int thread, lane, depthWarp, columnWarp, rowWarp;
+  /// The thread whose sums this one takes through the epilogue.
+  struct {
+    Int lane, columnWarp;
+  } finished;
   /// The blocks that share a tile have one `index`, and differ in `split`.
   Int index, split;
   Int product, rowTile, columnTile, firstColumn;

@@ -193,11 +193,11 @@ void GemmKernel::beginRuns(Epilogue &epilogue,
   SmallVector<Int> starts;
   for (int64_t i = 0; i < 2 * tile.getColumnMmas(); i += tile.runWidth)
     starts.push_back(block.firstColumn +
-                     block.columnWarp * tile.getWarpColumns() +
+                     block.finished.columnWarp * tile.getWarpColumns() +
                      tile.getChannel(block.lane % 4, i));
   int64_t keptRows = tile.getWarpRows() / tile.depthWarps;
   Int laneRow = block.rowWarp * tile.getWarpRows() +
-                block.depthWarp * keptRows + block.lane / 4;
+                block.depthWarp * keptRows + block.finished.lane / 4;
   for (int64_t ahead = 0; ahead < keptRows; ahead += 8) {
     Rows::Row row = rows->locate(laneRow + ahead);
     for (Int column : starts)

@@ -98,19 +98,21 @@ Values Sums::joinWarps(ArrayRef<Value> own) {
   constexpr int64_t quadBytes = warpLanes * chunkBytes;
   int64_t quads = own.size() / 4, kept = quads / tile.depthWarps;
   Value shared = emitter.allocateShared(quads * blockThreads * chunkBytes);
-  Int warp = block.thread / warpLanes;
-  auto locate = [&](Int quad) {
-    return emitter.advance(shared, quad * quadBytes + block.lane * chunkBytes);
+  auto locate = [&](Int quad, Int lane) {
+    return emitter.advance(shared, quad * quadBytes + lane * chunkBytes);
   };
 
   emitter.barrier();
-  Value to = locate(warp * quads);
+  Value to = locate(block.thread / warpLanes * quads, block.lane);
   for (int64_t i : llvm::seq(quads))
     emitter.store(emitter.advance(to, i * quadBytes), own.slice(4 * i, 4));
   emitter.barrier();
 
+  Int firstWarp =
+      (block.rowWarp * tile.columnWarps + block.finished.columnWarp) *
+      tile.depthWarps;
   Value from =
-      locate((warp - block.depthWarp) * quads + block.depthWarp * kept);
+      locate(firstWarp * quads + block.depthWarp * kept, block.finished.lane);
   Values totals;
   for (int64_t other : llvm::seq(tile.depthWarps)) {
     Values parts;

@@ -43,6 +43,11 @@ NODES = {
     "old softmax": graph("y = Softmax<axis = 2>(x)", 11),
     "layer norm": graph("y = LayerNormalization<axis = -2>(x, g)", g=normal(1, 5, 8)),
     "functions": graph("a = Abs(x) b = Sqrt(a) c = Neg(b) d = Exp(c) y = Erf(d)"),
+    "powers": graph(
+        "a = Pow(x, b) d = Pow(x, c) y = Sub(a, d)", b=np.float32(2), c=np.float32([3])
+    ),
+    "prelu": graph("y = PRelu(x, s)", s=normal(1, 6, 1, 1)),
+    "old mean": graph("y = ReduceMean<axes = [-1]>(x)", 13),
     "slice": graph(
         "y = Slice(x, a, b, c, d)", a=ints(1, -1), b=ints(6, 0), c=ints(1, 3), d=ints(2, -3)
     ),
@@ -53,6 +58,10 @@ NODES = {
     "old resize": graph("y = Resize(x, s)", 10, s=np.float32([1, 1, 0.7, 1.5])),
     "float layer": graph("y = Conv<pads = [1, 1, 1, 1]>(x, w)", w=normal(2, 4, 6, 3, 3)),
 }
+for axes in [2, 3], [1], [0, 2], [1, 2, 3], [3, 0, 1, 2]:
+    NODES[f"mean {axes}"] = graph(
+        "y = ReduceMean<keepdims = 0>(x, a)", rank=4 - len(axes), a=np.int64(axes)
+    )
 for mode, rounding in itertools.product(
     ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"],
     ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"],
@@ -75,12 +84,25 @@ def test_node(name, tmp_path):
     ("body", "message"),
     [
         ('y = Resize<mode = "linear">(x, "", s)', "no kernel computes Resize"),
+        ("y = Pow(x, s)", "no kernel computes Pow"),
         ("y = ReduceMax(x)", "no kernel computes ReduceMax in this form"),
     ],
 )
 def test_refusal(body, message, tmp_path):
     with pytest.raises(qfuse.Error, match=message):
         run(graph(body, s=np.float32([1, 1, 2, 2])), tmp_path)
+
+
+def test_a_dense_block_needs_no_copy(tmp_path):
+    body, weights = "f0 = Conv(x, w)", {"w": normal(0, 8, 6, 1, 1)}
+    for i in range(1, 12):
+        earlier = ", ".join(f"f{j}" for j in range(i))
+        body += f" c{i} = Concat<axis = 1>({earlier}) f{i} = Conv(c{i}, w{i})"
+        weights[f"w{i}"] = normal(i, 8, 8 * i, 1, 1) / 8
+    model = graph(f"{body} y = Relu(f11)", **weights)
+    y, families = run(model, tmp_path)
+    assert families == ["copy"] + ["conv"] * 12  # the input gets its channels innermost
+    assert agreement(evaluate(model, X)[0], y) > 100
 
 
 def test_halves_need_permission(tmp_path):

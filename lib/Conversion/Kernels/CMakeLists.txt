@@ -4,6 +4,7 @@ qfuse_add_library(QFuseToKernels
   ForeignNodes.cpp
   KernelBuilder.cpp
   MergeMaps.cpp
+  NestConcats.cpp
   Ops.cpp
   Pools.cpp
 

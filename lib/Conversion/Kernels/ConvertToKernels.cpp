@@ -107,6 +107,7 @@ static LogicalResult convert(func::FuncOp function) {
   }
   eraseDeadOps(body);
   mergeMaps(body);
+  nestConcats(body);
   return success();
 }
 

@@ -1,10 +1,12 @@
-// Norms, picks and plain functions, of which enough is known to compile them.
+// Norms, means, picks and plain functions, of which enough is known to compile
+// them.
 
 #include "Steps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Dialect/Constants.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -35,13 +37,11 @@ static StringRef getFunction(StringRef opType) {
       .Default("");
 }
 
-static Value lowerFunction(OpaqueOp op) {
+static Value lowerFunction(ImplicitLocOpBuilder &builder, OpaqueOp op) {
   StringRef name = getFunction(op.getOpType());
-  RankedTensorType type = getStaticType(op->getResult(0));
-  if (name.empty() || !type || !type.getElementType().isF32() ||
-      !llvm::equal(op->getOperandTypes(), op->getResultTypes()))
+  Type type = op->getResult(0).getType();
+  if (name.empty() || !llvm::equal(op->getOperandTypes(), op->getResultTypes()))
     return {};
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
   auto map = MapOp::create(builder, type, op->getOperands());
   Block *epilogue = builder.createBlock(&map.getEpilogue(), {},
                                         builder.getF32Type(), op.getLoc());
@@ -52,16 +52,62 @@ static Value lowerFunction(OpaqueOp op) {
   return map.getResult(0);
 }
 
-static Value lower(OpaqueOp op) {
-  auto norm = op->getAttrOfType<NormAttr>(QFuseDialect::normAttrName);
-  if (!norm)
-    return lowerFunction(op);
-  if (op->getNumOperands() == 0 || op->getNumOperands() > 3)
+/// A square or a cube.
+static Value lowerPower(ImplicitLocOpBuilder &builder, Value x, Value power) {
+  std::optional<std::vector<float>> exponents = readFloats(power);
+  if (!exponents || exponents->size() != 1 ||
+      !llvm::is_contained({2.0F, 3.0F}, exponents->front()))
     return {};
+  Value square = MulOp::create(builder, x.getType(), x, x);
+  return exponents->front() == 2
+             ? square
+             : MulOp::create(builder, x.getType(), square, x);
+}
+
+static Value lowerPRelu(ImplicitLocOpBuilder &builder, Value x, Value slope) {
+  Type type = x.getType();
+  FloatAttr zero = builder.getF32FloatAttr(0);
+  Value above = ClampOp::create(builder, type, x, zero, nullptr);
+  Value below = ClampOp::create(builder, type, x, nullptr, zero);
+  return AddOp::create(builder, type, above,
+                       MulOp::create(builder, type, below, slope));
+}
+
+/// A global pool, whose channels are the last axis that stays.
+static Value lowerMean(ImplicitLocOpBuilder &builder, Value input,
+                       ArrayRef<bool> isAveraged, RankedTensorType result) {
+  RankedTensorType type = getStaticType(input);
+  if (std::cmp_not_equal(isAveraged.size(), type.getRank()))
+    return {};
+  auto order = llvm::to_vector(llvm::seq(type.getRank()));
+  std::ranges::sort(order, {}, [&](int64_t axis) {
+    return std::pair(isAveraged[axis], axis);
+  });
+  size_t averaged = llvm::count(isAveraged, true);
+  SmallVector<int64_t> shape = applyPermutation(type.getShape(), order);
+  ArrayRef<int64_t> kept = ArrayRef(shape).drop_back(averaged);
+  if (type.getNumElements() == 0 ||
+      llvm::product_of(kept) != result.getNumElements())
+    return {};
+  if (!llvm::is_sorted(order))
+    input = TransposeOp::create(builder, type.clone(shape), input, order);
+
+  int64_t means = result.getNumElements(),
+          channels = kept.empty() ? 1 : kept.back(),
+          width = averaged > 1 ? shape.back() : 1;
+  input = reshape(builder, input,
+                  {means / channels, channels,
+                   type.getNumElements() / means / width, width});
+  Value pooled = GlobalAvgPoolOp::create(
+      builder, type.clone({means / channels, channels, 1, 1}), input);
+  return reshape(builder, pooled, result.getShape());
+}
+
+static Value lowerNorm(ImplicitLocOpBuilder &builder, OpaqueOp op,
+                       NormAttr norm) {
   Value input = op->getOperand(0);
   RankedTensorType type = getStaticType(input);
-  if (!type || type != op->getResult(0).getType() ||
-      !isa<FloatType>(type.getElementType()) ||
+  if (op->getNumOperands() > 3 || type != op->getResult(0).getType() ||
       norm.getFirst() > norm.getLast() || norm.getLast() >= type.getRank())
     return {};
   if (auto codes = input.getDefiningOp<DequantizeOp>();
@@ -75,7 +121,6 @@ static Value lower(OpaqueOp op) {
       llvm::product_of(shape.slice(axis, norm.getLast() + 1 - axis)));
   llvm::append_range(merged, shape.drop_front(norm.getLast() + 1));
 
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
   auto kernel = NormalizeOp::create(
       builder, type.clone(merged), reshape(builder, input, merged),
       builder.getAttr<NormAttr>(norm.getKind(), axis, axis, norm.getEpsilon()),
@@ -91,6 +136,29 @@ static Value lower(OpaqueOp op) {
   if (op->getNumOperands() > 2)
     result = AddOp::create(builder, type, result, op->getOperand(2));
   return result;
+}
+
+static Value lower(OpaqueOp op) {
+  if (op->getNumOperands() == 0)
+    return {};
+  Value x = op->getOperand(0);
+  RankedTensorType from = getStaticType(x),
+                   to = getStaticType(op->getResult(0));
+  if (!from || !to || !isa<FloatType>(from.getElementType()) ||
+      from.getElementType() != to.getElementType())
+    return {};
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  if (auto norm = op->getAttrOfType<NormAttr>(QFuseDialect::normAttrName))
+    return lowerNorm(builder, op, norm);
+  if (auto axes = op->getAttrOfType<DenseBoolArrayAttr>("averages"))
+    return lowerMean(builder, x, axes, to);
+  if (from != to || !to.getElementType().isF32())
+    return {};
+  if (op.getOpType() == "Pow" && op->getNumOperands() == 2)
+    return lowerPower(builder, x, op->getOperand(1));
+  if (op.getOpType() == "PRelu" && op->getNumOperands() == 2)
+    return lowerPRelu(builder, x, op->getOperand(1));
+  return lowerFunction(builder, op);
 }
 
 /// DepthToSpace and SpaceToDepth are each a transpose of six axes.

@@ -14,6 +14,10 @@ mlir::LogicalResult lowerForeignNodes(mlir::Block &body);
 /// the ops allows it. No value changes.
 void mergeMaps(mlir::Block &body);
 
+/// Where a concat starts with all inputs of an earlier one, makes it start with
+/// that one's result. The two can then share their memory.
+void nestConcats(mlir::Block &body);
+
 } // namespace qfuse::kernel
 
 #endif // QFUSE_LIB_CONVERSION_KERNELS_STEPS_H

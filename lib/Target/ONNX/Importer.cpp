@@ -297,6 +297,15 @@ static NormAttr getNorm(Builder &builder, const Node &node) {
       builder.getF32FloatAttr(node.getFloat("epsilon", 1e-5F)));
 }
 
+/// For the compiler, which cannot read a ReduceMean's node; else null.
+static DenseBoolArrayAttr getAveragedAxes(Builder &builder, const Node &node) {
+  if (!node.isStandard() || node.getOpType() != "ReduceMean" ||
+      !node.matches(1, 2, {"axes", "keepdims", "noop_with_empty_axes"}))
+    return {};
+  std::optional<SmallVector<bool>> isReduced = getReducedAxes(node);
+  return isReduced ? builder.getDenseBoolArrayAttr(*isReduced) : nullptr;
+}
+
 Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
                                   Inference &inference) {
   SmallVector<Value> operands;
@@ -335,6 +344,8 @@ Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
                     .Default(std::nullopt));
   if (NormAttr norm = getNorm(builder, node))
     op->setDiscardableAttr(QFuseDialect::normAttrName, norm);
+  if (DenseBoolArrayAttr axes = getAveragedAxes(builder, node))
+    op->setDiscardableAttr("averages", axes);
   if (keepsInfo)
     op->setDiscardableAttr(record::info, builder.getArrayAttr(infos));
   return op;

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import qfuse
-from onnx_harness import SHARED
+from onnx_harness import SHARED, parse
 from optimize_harness import optimize
 from qat_network import Tensor, agreement, evaluate, export
 from quantize_harness import IMAGES, normal, save, small_cnn
@@ -96,6 +96,23 @@ def test_a_file_for_onnx_runtime_is_retargeted(target, tmp_path):
     assert (explanation.findings, explanation.conversions) == ([], 1)
     truth, got = (evaluate(model, IMAGES)[0] for model in (small_cnn(), onnx.load(path)))
     assert agreement(truth, got) > 25
+
+
+def test_squeeze_and_excitation_stays_on_codes(tmp_path):
+    model = parse(
+        """(float[1, 3, 8, 8] x) => (float[1, 8, 8, 8] y) {
+            a = Conv(x, first)  features = Relu(a)
+            mean = GlobalAveragePool(features)  b = Conv(mean, square)  gate = Sigmoid(b)
+            gated = Mul(features, gate)  y = Conv(gated, square)
+        }""",
+        first=normal(0, 8, 3, 1, 1),
+        square=normal(1, 8, 8, 1, 1) / 3,
+    )
+    samples, path = normal(2, 16, 3, 8, 8), tmp_path / "int8.onnx"
+    qfuse.quantize(save(model, tmp_path), path, samples, target=TARGET)
+    explanation = qfuse.explain(path, target=TARGET)
+    assert (explanation.findings, explanation.conversions) == ([], 1)
+    assert agreement(*(evaluate(m, samples[:1])[0] for m in (model, onnx.load(path)))) > 25
 
 
 def test_diff_of_models(placed):

@@ -141,7 +141,8 @@ Value ReductionBuilder::multiply(kernel::MatMulOp matmul) {
   if (matmul.getWeight().getType().getRank() > 1)
     last.insert(matmul.getTransposeWeight() ? last.begin() : last.end(),
                 x.pop_back_val());
-  Indices w(ArrayRef(x).drop_back(matmul.getInput().getType().getRank() > 1));
+  bool hasRows = matmul.getInput().getType().getRank() > 1;
+  Indices w(x.begin(), x.end() - hasRows);
   x.push_back(k);
   w.append(last);
   return sumProducts(shape, matmul.getInput().getType().getShape().back(),

@@ -55,6 +55,9 @@ NODES = {
     "first token": graph("y = Gather<axis = 1>(x, i)", rank=3, i=np.int64(0)),
     "tile": graph("y = Tile(x, r)", r=ints(1, 2, 1, 3)),
     "upsample": graph("y = Upsample(x, s)", 9, s=np.float32([1, 1, 2.5, 3])),
+    "linear upsample": graph(
+        'y = Upsample<mode = "linear">(x, s)', 9, s=np.float32([1, 1, 2.5, 3])
+    ),
     "old resize": graph("y = Resize(x, s)", 10, s=np.float32([1, 1, 0.7, 1.5])),
     "float layer": graph("y = Conv<pads = [1, 1, 1, 1]>(x, w)", w=normal(2, 4, 6, 3, 3)),
 }
@@ -62,9 +65,16 @@ for axes in [2, 3], [1], [0, 2], [1, 2, 3], [3, 0, 1, 2]:
     NODES[f"mean {axes}"] = graph(
         "y = ReduceMean<keepdims = 0>(x, a)", rank=4 - len(axes), a=np.int64(axes)
     )
+MODES = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
+for mode in MODES:
+    node = f'Resize<coordinate_transformation_mode = "{mode}", mode = "linear">'
+    NODES[f"{mode} linear"] = graph(
+        f'a = {node}(x, "", s) y = {node}(a, "", "", n)',
+        s=np.float32([1, 1, 2, 1.5]),
+        n=ints(2, 6, 4, 17),
+    )
 for mode, rounding in itertools.product(
-    ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"],
-    ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"],
+    MODES, ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
 ):
     node = f'Resize<coordinate_transformation_mode = "{mode}", nearest_mode = "{rounding}">'
     NODES[f"{mode} {rounding}"] = graph(
@@ -83,7 +93,8 @@ def test_node(name, tmp_path):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('y = Resize<mode = "linear">(x, "", s)', "no kernel computes Resize"),
+        ('y = Resize<mode = "cubic">(x, "", s)', "no kernel computes Resize"),
+        ('y = Resize<mode = "linear", antialias = 1>(x, "", s)', "no kernel computes Resize"),
         ("y = Pow(x, s)", "no kernel computes Pow"),
         ("y = ReduceMax(x)", "no kernel computes ReduceMax in this form"),
     ],

@@ -25,6 +25,7 @@ MODELLED = {
     *["GlobalMaxPool", "HardSigmoid", "HardSwish", "LayerNormalization", "LeakyRelu", "MatMul"],
     *["MaxPool", "Mul", "Pad", "QuantizeLinear", "Relu", "Reshape", "Resize", "Sigmoid", "Slice"],
     *["Softmax", "SpaceToDepth", "Split", "Squeeze", "Sub", "Tanh", "Transpose", "Unsqueeze"],
+    *["Pow", "PRelu", "ReduceMean"],  # opaque, but compiled
 }
 LAYERS = {"BatchNormalization", "Conv", "ConvTranspose", "Gemm", "MatMul"}
 TO_LLVM = [

@@ -103,6 +103,47 @@ static Value lowerMean(ImplicitLocOpBuilder &builder, Value input,
   return reshape(builder, pooled, result.getShape());
 }
 
+/// Mixes the two neighbours of each position along `axis`.
+static Value interpolate(ImplicitLocOpBuilder &builder, Value input,
+                         unsigned axis, ArrayRef<float> positions) {
+  RankedTensorType type = getStaticType(input);
+  SmallVector<int64_t> shape(type.getShape()), along(type.getRank(), 1);
+  shape[axis] = along[axis] = positions.size();
+  SmallVector<int64_t> below, above;
+  SmallVector<float> fractions;
+  for (float position : positions) {
+    if (!(position >= 0 && position <= type.getDimSize(axis) - 1.0))
+      return {};
+    below.push_back(std::floor(position));
+    above.push_back(std::ceil(position));
+    fractions.push_back(position - below.back());
+  }
+  type = type.clone(shape);
+  auto gather = [&](ArrayRef<int64_t> indices) -> Value {
+    SmallVector<Attribute> lists(shape.size(),
+                                 builder.getDenseI64ArrayAttr({}));
+    lists[axis] = builder.getDenseI64ArrayAttr(indices);
+    return GatherOp::create(builder, type, input, builder.getArrayAttr(lists));
+  };
+  Value low = gather(below), high = gather(above);
+  Value weights =
+      createConstant(builder, builder.getLoc(), type.clone(along), fractions);
+  Value step = SubOp::create(builder, type, high, low);
+  return AddOp::create(builder, type, low,
+                       MulOp::create(builder, type, step, weights));
+}
+
+static Value lowerResize(ImplicitLocOpBuilder &builder, Value value,
+                         ArrayAttr positions, RankedTensorType result) {
+  if (std::cmp_not_equal(positions.size(), getStaticType(value).getRank()))
+    return {};
+  for (auto [axis, entry] : llvm::enumerate(positions))
+    if (auto list = dyn_cast<DenseF32ArrayAttr>(entry);
+        value && list && !list.empty())
+      value = interpolate(builder, value, axis, list);
+  return value && value.getType() == result ? value : Value();
+}
+
 static Value lowerNorm(ImplicitLocOpBuilder &builder, OpaqueOp op,
                        NormAttr norm) {
   Value input = op->getOperand(0);
@@ -152,6 +193,8 @@ static Value lower(OpaqueOp op) {
     return lowerNorm(builder, op, norm);
   if (auto axes = op->getAttrOfType<DenseBoolArrayAttr>("averages"))
     return lowerMean(builder, x, axes, to);
+  if (auto positions = op->getAttrOfType<ArrayAttr>("positions"))
+    return lowerResize(builder, x, positions, to);
   if (from != to || !to.getElementType().isF32())
     return {};
   if (op.getOpType() == "Pow" && op->getNumOperands() == 2)

@@ -346,6 +346,13 @@ Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
     op->setDiscardableAttr(QFuseDialect::normAttrName, norm);
   if (DenseBoolArrayAttr axes = getAveragedAxes(builder, node))
     op->setDiscardableAttr("averages", axes);
+  if (!inference.positions.empty())
+    op->setDiscardableAttr(
+        "positions",
+        builder.getArrayAttr(llvm::map_to_vector(
+            inference.positions, [&](ArrayRef<float> list) -> Attribute {
+              return builder.getDenseF32ArrayAttr(list);
+            })));
   if (keepsInfo)
     op->setDiscardableAttr(record::info, builder.getArrayAttr(infos));
   return op;

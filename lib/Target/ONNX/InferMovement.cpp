@@ -12,6 +12,9 @@ using namespace llvm;
 using namespace qfuse;
 using namespace qfuse::onnxio;
 
+/// The most that are listed for one axis.
+constexpr int64_t maxIndices = 16384;
+
 static int64_t add(int64_t a, int64_t b) {
   int64_t sum = 0;
   return a == dynamic || b == dynamic || AddOverflow(a, b, sum) ? dynamic : sum;
@@ -41,7 +44,6 @@ static Shape &copyAxes(const Shape &input, Inference &out) {
 /// `source(i)`. Fails for a long list, which is not worth its memory.
 static bool listIndices(unsigned axis, int64_t count,
                         function_ref<int64_t(int64_t)> source, Inference &out) {
-  constexpr int64_t maxIndices = 16384;
   if (count < 1 || count > maxIndices)
     return false;
   out.indices.resize(out.axes.size());
@@ -482,23 +484,20 @@ static int64_t scaleExtent(int64_t extent, float scale) {
   return isSure ? static_cast<int64_t>(scaled) : dynamic;
 }
 
-/// Lists the indices of a nearest Resize from `extent` to `count` elements. The
-/// arithmetic is in float, as ONNX Runtime's is.
-static void listNearest(const Node &node, unsigned axis, int64_t extent,
-                        int64_t count, float scale, Inference &out) {
-  bool isOld = node.opset < 11;
-  StringRef coordinates = node.getString("coordinate_transformation_mode",
-                                         isOld ? "asymmetric" : "half_pixel");
-  StringRef rounding =
-      !isOld      ? node.getString("nearest_mode", "round_prefer_floor")
-      : scale < 1 ? "ceil"
-                  : "floor";
-  if (extent < 1 || !(scale > 0) ||
+/// Where a Resize from `extent` to `count` elements takes each; empty if that
+/// is unknown. The arithmetic is in float, as ONNX Runtime's is.
+static std::vector<float> getPositions(const Node &node, int64_t extent,
+                                       int64_t count, float scale) {
+  StringRef coordinates =
+      node.getString("coordinate_transformation_mode",
+                     node.opset < 11 ? "asymmetric" : "half_pixel");
+  if (extent < 1 || count > maxIndices || !(scale > 0) ||
       !is_contained(
           {"align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel"},
           coordinates))
-    return;
-  auto source = [&](int64_t index) -> int64_t {
+    return {};
+  std::vector<float> positions;
+  for (int64_t index = 0; index < count; ++index) {
     auto x = static_cast<float>(index);
     if (coordinates == "asymmetric")
       x /= scale;
@@ -508,13 +507,27 @@ static void listNearest(const Node &node, unsigned axis, int64_t extent,
       x = x * (extent - 1) / (count - 1);
     else
       x = (x + 0.5F) / scale - 0.5F;
-    double nearest = rounding == "floor"               ? std::floor(x)
-                     : rounding == "ceil"              ? std::ceil(x)
-                     : rounding == "round_prefer_ceil" ? std::floor(x + 0.5)
-                                                       : std::ceil(x - 0.5);
-    return std::clamp<double>(nearest, 0, extent - 1);
+    positions.push_back(std::clamp<float>(x, 0, extent - 1));
+  }
+  return positions;
+}
+
+static void listNearest(const Node &node, unsigned axis,
+                        ArrayRef<float> positions, float scale,
+                        Inference &out) {
+  StringRef rounding =
+      node.opset >= 11 ? node.getString("nearest_mode", "round_prefer_floor")
+      : scale < 1      ? "ceil"
+                       : "floor";
+  auto source = [&](int64_t index) -> int64_t {
+    double x = positions[index];
+    return rounding == "floor"               ? std::floor(x)
+           : rounding == "ceil"              ? std::ceil(x)
+           : rounding == "round_prefer_ceil" ? std::floor(x + 0.5)
+                                             : std::ceil(x - 0.5);
   };
-  listIndices(axis, count, source, out);
+  if (!positions.empty())
+    listIndices(axis, positions.size(), source, out);
 }
 
 static void inferResize(const Node &node, Inference &out) {
@@ -538,6 +551,9 @@ static void inferResize(const Node &node, Inference &out) {
   bool shifts = coordinates == "tf_half_pixel_for_nn";
   Shape &shape = copyAxes(*input, out);
   out.all = !shifts;
+  bool isLinear = node.getString("mode", "") == "linear" && !crops && !shifts &&
+                  !node.getInt("antialias", 0);
+  out.positions.resize(rank);
   for (auto [i, axis] : enumerate(*axes)) {
     int64_t factor = dynamic;
     if (scales.size() == axes->size()) {
@@ -550,19 +566,23 @@ static void inferResize(const Node &node, Inference &out) {
     }
     if (factor != 1) {
       out.axes[axis] = -1;
+      int64_t extent = (*input)[axis], count = shape[axis];
+      float ratio = static_cast<float>(count) / extent,
+            scale = scales.size() == axes->size() ? scales[i] : ratio;
       // Runtimes disagree on whether a scale that changes no extent does
-      // anything.
-      if (shape[axis] != (*input)[axis])
-        listNearest(node, axis, (*input)[axis], shape[axis],
-                    scales.size() == axes->size()
-                        ? scales[i]
-                        : static_cast<float>(shape[axis]) / (*input)[axis],
-                    out);
+      // anything, and on the last corner of an extent that is rounded.
+      if (count != extent)
+        out.positions[axis] = getPositions(node, extent, count, scale);
+      isLinear &= !out.positions[axis].empty() &&
+                  (coordinates != "align_corners" || scale == ratio);
+      listNearest(node, axis, out.positions[axis], scale, out);
     }
     out.all &= factor > 0;
   }
   if (shifts)
     out.axes.clear();
+  if (!isLinear)
+    out.positions.clear();
 }
 
 InferenceRule onnxio::findMovementRule(StringRef opType) {

@@ -46,7 +46,7 @@ static std::optional<int64_t> getMagnitude(WeightedOpInterface anchor,
   std::vector<int32_t> codes = *readCodes(weight);
   SmallVector<int64_t> sums(shape[*axis]);
   bool fits = true;
-  forEachRun(shape, *axis, [&](size_t begin, size_t end, size_t channel) {
+  forEachRun(shape, axis, [&](size_t begin, size_t end, size_t channel) {
     int64_t zeroPoint = channels[channel % channels.size()].zeroPoint;
     for (size_t i = begin; i < end; ++i) {
       sums[channel] += std::abs(codes[i] - zeroPoint);

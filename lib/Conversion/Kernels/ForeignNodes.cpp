@@ -8,6 +8,7 @@
 #include "qfuse/Conversion/Kernels/Ops.h"
 #include "qfuse/Dialect/Constants.h"
 #include "llvm/ADT/StringSwitch.h"
+#include <cmath>
 
 using namespace mlir;
 using namespace qfuse;
@@ -112,7 +113,8 @@ static Value interpolate(ImplicitLocOpBuilder &builder, Value input,
   SmallVector<int64_t> below, above;
   SmallVector<float> fractions;
   for (float position : positions) {
-    if (!(position >= 0 && position <= type.getDimSize(axis) - 1.0))
+    if (std::isnan(position) || position < 0 ||
+        position > type.getDimSize(axis) - 1.0)
       return {};
     below.push_back(std::floor(position));
     above.push_back(std::ceil(position));

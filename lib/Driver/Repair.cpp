@@ -80,11 +80,18 @@ llvm::Error qfuse::checkKept(const Report &report, ArrayRef<std::string> keep) {
   llvm::StringSet<> refused;
   for (const Report::Entry &refusal : report.refusals)
     refused.insert(refusal.id);
-  for (const std::string &id : keep)
-    if (!isRule(id) && !refused.contains(id))
-      return llvm::createStringError(
-          "there is no edit '" + id +
-          "' to keep; the report lists the id of each");
+  for (const std::string &id : keep) {
+    if (isRule(id) || refused.contains(id))
+      continue;
+    if (llvm::any_of(report.edits, [&](const Report::Entry &edit) {
+          return edit.id == id || StringRef(edit.id).split(':').first == id;
+        }))
+      return llvm::createStringError("cannot keep '" + id +
+                                     "' alone: it follows from other edits");
+    return llvm::createStringError(
+        "there is no edit '" + id +
+        "' to keep; the report lists the id of each");
+  }
   return llvm::Error::success();
 }
 

@@ -183,10 +183,11 @@ static void absorbClamp(Editor editor, QuantizeOp op) {
 //===----------------------------------------------------------------------===//
 
 static void storeBiasAsCodes(Editor editor, WeightedOpInterface layer) {
-  if (quantizeBias(layer, getSourceGrid(layer.getInputMutable().get())))
-    editor.ledger.record(EditKind::Rounding,
-                         {"convert-bias", layer->getResult(0), {layer}},
-                         "the bias is int32, at the scale of the sum");
+  quantizeBias(layer, getSourceGrid(layer.getInputMutable().get()), [&] {
+    return editor.ledger.propose(EditKind::Rounding,
+                                 {"convert-bias", layer->getResult(0), {layer}},
+                                 "the bias is int32, at the scale of the sum");
+  });
 }
 
 /// A norm's bias may be int32 too.

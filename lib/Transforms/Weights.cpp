@@ -330,7 +330,8 @@ bool qfuse::rescaleBias(WeightedOpInterface layer, Grid input) {
          quantizeBias(layer, input);
 }
 
-bool qfuse::quantizeBias(WeightedOpInterface layer, Grid input) {
+bool qfuse::quantizeBias(WeightedOpInterface layer, Grid input,
+                         function_ref<bool()> propose) {
   Value bias = getBias(layer), weightCodes = getCodes(getWeight(layer));
   if (!input || !input.isPerTensor() || !bias || !weightCodes ||
       !isConstant(bias) || !getElementTypeOrSelf(bias).isF32())
@@ -363,7 +364,7 @@ bool qfuse::quantizeBias(WeightedOpInterface layer, Grid input) {
         std::isnormal(quantizer.scale) &&
         std::abs(value) / quantizer.scale <= maxBiasCode)
       codes.push_back(quantizer.quantize(value));
-  if (!old && codes.size() != floats->size())
+  if ((!old && codes.size() != floats->size()) || (propose && !propose()))
     return false;
 
   OpBuilder builder(layer);

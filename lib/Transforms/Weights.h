@@ -57,8 +57,10 @@ void setConstant(mlir::OpOperand &use, const std::vector<float> &floats,
                  Grid grid = {});
 
 /// Stores the bias as int32 at the scale of the layer's sums, given the grid of
-/// its input, or as floats if it does not fit there. Returns whether it had to.
-bool quantizeBias(WeightedOpInterface layer, Grid input);
+/// its input, or as floats if it does not fit there. Returns whether it had to
+/// and, if there is a `propose` to ask, was allowed to.
+bool quantizeBias(WeightedOpInterface layer, Grid input,
+                  llvm::function_ref<bool()> propose = nullptr);
 
 /// The same for a bias that is int32 already.
 bool rescaleBias(WeightedOpInterface layer, Grid input);

@@ -97,6 +97,24 @@ def test_keep_denies_one_edit(command):
     assert "unify-scales" in {edit.rule for edit in report.edits}
 
 
+def test_keep_takes_every_rule_of_the_manual(command):
+    manual = (Path(__file__).parents[2] / "docs" / "passes.md").read_text()
+    rows = [row for row in manual.splitlines() if row.startswith("| `") and "deny" not in row]
+    rules = [rule for row in rows for rule in row.split("|")[1].split("`")[1::2]]
+    assert "convert-bias" in rules
+    assert not qfuse.optimize("qat.onnx", "out.onnx", target="onnxruntime", keep=rules).edits
+
+
+def test_keep_leaves_a_bias_in_float(command):
+    def converted(*keep):
+        report = qfuse.optimize("qat.onnx", "out.onnx", target="onnxruntime", keep=keep)
+        return [edit.id for edit in report.edits if edit.rule == "convert-bias"]
+
+    first, *_ = converted()
+    assert first not in converted(first)
+    assert not converted("convert-bias")
+
+
 @pytest.mark.parametrize("options", ["", "--exact", "--arch sm_90", "--keep fold-batch-norm"])
 def test_engine_is_as_close_to_float_as_the_file(command, models, options):
     command(f"compile qat.onnx -o m.qfx {options}")

@@ -41,6 +41,12 @@ def apply(tmp_path):
     return run
 
 
+@pytest.mark.parametrize("keep", ["quantize-bias", "quantize-bias:c1"])
+def test_an_edit_that_follows_from_others_is_not_kept(apply, keep):
+    with pytest.raises(qfuse.Error, match=f"cannot keep '{keep}' alone"):
+        apply(config(params={}), keep=keep)
+
+
 OFF, INPUTS = {"is_output_quantized": "False"}, {"is_input_quantized": "True"}
 
 

@@ -113,6 +113,7 @@ def ApplyRecipePass : QFuse_PlacingPass<"apply-recipe", [
     | `quantize-layer`, `quantize-tensor` | requantizing |
     | `equalize-layers` | rounding; requantizing across a Clip with an upper bound |
     | `smooth-input` | rounding |
+    | `quantize-bias` | rounding; `keep` cannot deny it |
   }];
 }
 
@@ -159,7 +160,7 @@ def UnifyConcatScalesPass : QFuse_Pass<"unify-concat-scales"> {
     | Rule | Kind |
     |---|---|
     | `unify-scales` | requantizing |
-    | `rescale-bias` | rounding |
+    | `rescale-bias` | rounding; `keep` cannot deny it |
   }];
 }
 

@@ -116,6 +116,47 @@ def test_a_dense_block_needs_no_copy(tmp_path):
     assert agreement(evaluate(model, X)[0], y) > 100
 
 
+def focus(steps, starts, window, taps):
+    """A convolution of the slices of a 24x36 image that begin at `starts`."""
+    body = "".join(f"p{i} = Slice(x, s{i}, ends, axes, steps) " for i in range(len(starts)))
+    parts = ", ".join(f"p{i}" for i in range(len(starts)))
+    return parse(
+        f"""(float[1, 3, 24, 36] x) => (float[1, 16, ?, ?] y) {{
+            {body} all = Concat<axis = 1>({parts}) c = Conv{window}(all, w) y = Relu(c)
+        }}""",
+        18,
+        w=normal(1, 16, 3 * len(starts), *taps),
+        ends=ints(24, 36),
+        axes=ints(2, 3),
+        steps=ints(*steps),
+        **{f"s{i}": ints(*start) for i, start in enumerate(starts)},
+    )
+
+
+CORNERS = [(0, 0), (1, 0), (0, 1), (1, 1)]
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
+@pytest.mark.parametrize(
+    ("model", "is_one_launch"),
+    [
+        (focus((2, 2), CORNERS, "<pads = [1, 1, 1, 1]>", (3, 3)), True),
+        (focus((2, 2), CORNERS[::-1], "<pads = [0, 2, 1, 0], strides = [2, 1]>", (2, 3)), True),
+        (focus((1, 3), [(0, 2), (0, 0), (0, 1)], '<auto_pad = "SAME_LOWER">', (2, 2)), True),
+        (focus((2, 2), CORNERS, "<dilations = [2, 1]>", (3, 3)), False),
+        (focus((2, 2), CORNERS[:3], "", (3, 3)), False),
+        (focus((2, 2), [*CORNERS[:3], (0, 0)], "", (3, 3)), False),
+    ],
+)
+def test_a_focus_layer(model, is_one_launch, arch, tmp_path):
+    samples, path = normal(5, 4, 3, 24, 36), tmp_path / "int8.onnx"
+    qfuse.quantize(save(model, tmp_path), path, samples, target="cuda")
+    quantized = onnx.load(path)
+    y, families = run(quantized, tmp_path, samples[:1], arch=arch)
+    assert (families == ["conv"]) == is_one_launch
+    assert agreement(evaluate(quantized, samples[:1])[0], y) > 60
+
+
 def test_halves_need_permission(tmp_path):
     model = NODES["float layer"]
     (truth,) = evaluate(model, X)

@@ -1,6 +1,7 @@
 qfuse_add_library(QFuseToKernels
   Anchors.cpp
   ConvertToKernels.cpp
+  FoldSlices.cpp
   ForeignNodes.cpp
   KernelBuilder.cpp
   MergeMaps.cpp

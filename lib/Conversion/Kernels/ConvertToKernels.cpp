@@ -106,6 +106,8 @@ static LogicalResult convert(func::FuncOp function) {
       return failure();
   }
   eraseDeadOps(body);
+  foldSlices(body);
+  eraseDeadOps(body);
   mergeMaps(body);
   nestConcats(body);
   return success();

@@ -10,6 +10,10 @@ namespace qfuse::kernel {
 /// Replaces each `opaque` and `pick` by ops of known meaning, or refuses it.
 mlir::LogicalResult lowerForeignNodes(mlir::Block &body);
 
+/// Where an integer convolution reads a concat of strided slices that make up
+/// one image, makes it read that image with a wider filter. No value changes.
+void foldSlices(mlir::Block &body);
+
 /// Joins each map to a kernel of its shape that it reads, where the order of
 /// the ops allows it. No value changes.
 void mergeMaps(mlir::Block &body);

@@ -1,6 +1,7 @@
 """From ONNX nodes to engines, and engines on tensors that stay on the device."""
 
 import itertools
+import json
 
 import numpy as np
 import onnx
@@ -134,12 +135,30 @@ def focus(steps, starts, window, taps):
 
 
 CORNERS = [(0, 0), (1, 0), (0, 1), (1, 1)]
+FOCUS_AS_PYTORCH_EXPORTS_IT = parse(
+    """(float[1, 3, 24, 36] x) => (float[1, 16, ?, ?] y) {
+        even = Slice(x, zero, end, down, two)    odd = Slice(x, one, end, down, two)
+        a = Slice(even, zero, end, across, two)  b = Slice(odd, zero, end, across, two)
+        c = Slice(even, one, end, across, two)   d = Slice(odd, one, end, across, two)
+        all = Concat<axis = 1>(a, b, c, d)
+        y = Conv<pads = [1, 1, 1, 1]>(all, w)
+    }""",
+    18,
+    w=normal(1, 16, 12, 3, 3),
+    zero=ints(0),
+    one=ints(1),
+    two=ints(2),
+    down=ints(2),
+    across=ints(3),
+    end=ints(2**63 - 1),
+)
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
 @pytest.mark.parametrize(
     ("model", "is_one_launch"),
     [
+        (FOCUS_AS_PYTORCH_EXPORTS_IT, True),
         (focus((2, 2), CORNERS, "<pads = [1, 1, 1, 1]>", (3, 3)), True),
         (focus((2, 2), CORNERS[::-1], "<pads = [0, 2, 1, 0], strides = [2, 1]>", (2, 3)), True),
         (focus((1, 3), [(0, 2), (0, 0), (0, 1)], '<auto_pad = "SAME_LOWER">', (2, 2)), True),
@@ -155,6 +174,48 @@ def test_a_focus_layer(model, is_one_launch, arch, tmp_path):
     y, families = run(quantized, tmp_path, samples[:1], arch=arch)
     assert (families == ["conv"]) == is_one_launch
     assert agreement(evaluate(quantized, samples[:1])[0], y) > 60
+
+
+def measure_sector_use(model, samples, folder):
+    """For each convolution, the share of the bytes in the sectors touched that it uses."""
+    path, engine, profile = (folder / name for name in ("int8.onnx", "m.qfx", "profile.json"))
+    qfuse.quantize(save(model, folder), path, samples, target="cuda")
+    qfuse.compile(path, engine)
+    (y,) = qfuse.run(engine, samples[:1], device="sim", profile=profile).outputs.values()
+    assert agreement(evaluate(onnx.load(path), samples[:1])[0], y) > 50
+    kernels = json.loads(profile.read_text())["kernels"]
+    return [
+        kernel["used_bytes"] / (32 * kernel["global_sectors"])
+        for kernel in kernels
+        if kernel["name"].startswith("conv")
+    ]
+
+
+@pytest.mark.parametrize(("channels", "least"), [(85, 0.4), (86, 0.6), (88, 0.9)])
+def test_rows_of_any_length_are_stored_without_gaps(channels, least, tmp_path):
+    """Four lanes write 16, 32 or 64 bytes of a row, as its alignment allows."""
+    model = parse(
+        """(float[1, 4, 32, 32] x) => (float[1, 32, 32, ?] y) {
+            c = Conv(x, w)  y = Transpose<perm = [0, 2, 3, 1]>(c)
+        }""",
+        18,
+        w=normal(1, channels, 4, 1, 1),
+    )
+    (used,) = measure_sector_use(model, normal(5, 2, 4, 32, 32), tmp_path)
+    assert used > least
+
+
+@pytest.mark.parametrize("channels", [32, 64, 96])
+def test_a_depthwise_layer_reads_whole_sectors(channels, tmp_path):
+    model = parse(
+        f"""(float[1, {channels}, 24, 24] x) => (float[1, {channels}, 24, 24] y) {{
+            y = Conv<group = {channels}, pads = [1, 1, 1, 1]>(x, w)
+        }}""",
+        18,
+        w=normal(1, channels, 1, 3, 3),
+    )
+    (used,) = measure_sector_use(model, normal(5, 2, channels, 24, 24), tmp_path)
+    assert used > 0.85  # Half sectors of input would give 0.72.
 
 
 def test_halves_need_permission(tmp_path):

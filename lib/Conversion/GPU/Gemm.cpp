@@ -79,9 +79,11 @@ static int64_t bundleGroups(Gemm &gemm, int64_t groups) {
   for (int64_t unit : {sectorBytes, chunkBytes}) {
     int64_t joined = std::lcm(unit / std::gcd(bytes, unit),
                               leastColumns / std::gcd(outputs, leastColumns));
+    if (joined >= groups)
+      break;
     int64_t readable =
         gemm.isInteger() ? gemm.input.room[1] : gemm.input.shape[1];
-    if (joined >= groups || gemm.granule != chunkBytes ||
+    if (gemm.granule != chunkBytes ||
         static_cast<int64_t>(llvm::alignTo(groups, joined)) * bytes > readable)
       continue;
     gemm.tapBytes = joined * bytes;

@@ -157,6 +157,20 @@ static double estimateCost(const Tile &tile, const Gemm &gemm,
   return turns * block + waves * latency + last;
 }
 
+/// A run is what one store takes. Were it longer, as in rows of 85 floats that
+/// no vector is aligned in, the lanes of a store would leave gaps between them.
+static int64_t chooseRunWidth(const Tile &tile, const Operands &operands) {
+  int64_t limit =
+      std::min(operands.getChunkColumns(), tile.getWarpColumns() / 4);
+  int64_t width = 1;
+  for (const View &output : operands.outputs) {
+    if (output.strides[operands.axis] != 1)
+      return limit;
+    width = std::max(width, output.getAccessWidth(operands.axis, limit));
+  }
+  return width;
+}
+
 mlir::LogicalResult TileChooser::prefer(llvm::StringRef choice,
                                         mlir::Location location) {
   auto [problem, name] = choice.split('=');
@@ -185,7 +199,6 @@ Tile TileChooser::choose(const Gemm &gemm, const Operands &operands) const {
         each.getName() != wanted,
         estimateCost(each, gemm, operands, architecture));
   });
-  tile.runWidth =
-      std::min(operands.getChunkColumns(), tile.getWarpColumns() / 4);
+  tile.runWidth = chooseRunWidth(tile, operands);
   return tile;
 }

@@ -30,6 +30,7 @@ qfuse_add_library(QFuseTargetONNX
   Importer.cpp
   Infer.cpp
   InferMovement.cpp
+  InferResize.cpp
   ModelFile.cpp
   Node.cpp
   Opsets.cpp

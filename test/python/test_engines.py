@@ -16,11 +16,21 @@ from quantize_harness import normal, save
 X = normal(0, 2, 6, 5, 8)
 
 
-def run(model, folder, x=X, **options):
+def run(model, folder, x=X, profile=None, **options):
     """The engine's one output, and the families of its launches."""
     report = qfuse.compile(save(model, folder), folder / "m.qfx", **options)
-    (y,) = qfuse.run(folder / "m.qfx", x, device="sim").outputs.values()
+    (y,) = qfuse.run(folder / "m.qfx", x, device="sim", profile=profile).outputs.values()
     return y, [launch.family for launch in report.launches]
+
+
+def check_quantized(model, folder, samples, **options):
+    """Compares the quantized model's engine with ONNX Runtime. Returns its launches' families."""
+    path = folder / "int8.onnx"
+    qfuse.quantize(save(model, folder), path, samples, target="cuda")
+    quantized = onnx.load(path)
+    y, families = run(quantized, folder, samples[:1], **options)
+    assert agreement(evaluate(quantized, samples[:1])[0], y) > 60
+    return families
 
 
 def graph(body, opset=18, rank=4, **constants):
@@ -168,27 +178,16 @@ FOCUS_AS_PYTORCH_EXPORTS_IT = parse(
     ],
 )
 def test_a_focus_layer(model, is_one_launch, arch, tmp_path):
-    samples, path = normal(5, 4, 3, 24, 36), tmp_path / "int8.onnx"
-    qfuse.quantize(save(model, tmp_path), path, samples, target="cuda")
-    quantized = onnx.load(path)
-    y, families = run(quantized, tmp_path, samples[:1], arch=arch)
+    families = check_quantized(model, tmp_path, normal(5, 4, 3, 24, 36), arch=arch)
     assert (families == ["conv"]) == is_one_launch
-    assert agreement(evaluate(quantized, samples[:1])[0], y) > 60
 
 
 def measure_sector_use(model, samples, folder):
-    """For each convolution, the share of the bytes in the sectors touched that it uses."""
-    path, engine, profile = (folder / name for name in ("int8.onnx", "m.qfx", "profile.json"))
-    qfuse.quantize(save(model, folder), path, samples, target="cuda")
-    qfuse.compile(path, engine)
-    (y,) = qfuse.run(engine, samples[:1], device="sim", profile=profile).outputs.values()
-    assert agreement(evaluate(onnx.load(path), samples[:1])[0], y) > 50
-    kernels = json.loads(profile.read_text())["kernels"]
-    return [
-        kernel["used_bytes"] / (32 * kernel["global_sectors"])
-        for kernel in kernels
-        if kernel["name"].startswith("conv")
-    ]
+    """The share of the bytes in the sectors touched that the one convolution uses."""
+    profile = folder / "profile.json"
+    check_quantized(model, folder, samples, profile=profile)
+    (conv,) = (k for k in json.loads(profile.read_text())["kernels"] if "conv" in k["name"])
+    return conv["used_bytes"] / (32 * conv["global_sectors"])
 
 
 @pytest.mark.parametrize(("channels", "least"), [(85, 0.4), (86, 0.6), (88, 0.9)])
@@ -201,7 +200,7 @@ def test_rows_of_any_length_are_stored_without_gaps(channels, least, tmp_path):
         18,
         w=normal(1, channels, 4, 1, 1),
     )
-    (used,) = measure_sector_use(model, normal(5, 2, 4, 32, 32), tmp_path)
+    used = measure_sector_use(model, normal(5, 2, 4, 32, 32), tmp_path)
     assert used > least
 
 
@@ -214,7 +213,7 @@ def test_a_depthwise_layer_reads_whole_sectors(channels, tmp_path):
         18,
         w=normal(1, channels, 1, 3, 3),
     )
-    (used,) = measure_sector_use(model, normal(5, 2, channels, 24, 24), tmp_path)
+    used = measure_sector_use(model, normal(5, 2, channels, 24, 24), tmp_path)
     assert used > 0.85  # Half sectors of input would give 0.72.
 
 

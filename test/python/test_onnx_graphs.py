@@ -92,6 +92,14 @@ def test_copies_vanish(tmp_path):
     assert (result.ops, result.op_types) == (["silu"], ["Sigmoid", "Mul", "Identity"])
 
 
+@pytest.mark.parametrize("wrong", ["t", "y"])
+def test_a_copy_stays_between_outputs_of_different_types(wrong, tmp_path):
+    outputs = ", ".join(f"{'int8' if name == wrong else 'float'}[8] {name}" for name in "zyt")
+    nodes = "t = Tanh(x) y = Identity(t) z = Identity(x)"
+    result = round_trip(parse(f"(float[8] x) => ({outputs}) {{ {nodes} }}"), tmp_path)
+    assert result.ops[-1] == 'pick "Identity"'
+
+
 def test_a_dropout_that_trains_stays(tmp_path):
     model = parse("(float[8] x) => (float[8] y) { y = Dropout(x, , trains) }", trains=True)
     assert round_trip(model, tmp_path).ops == ['opaque "Dropout"']

@@ -461,10 +461,13 @@ void Importer::importNode(NodeProto &proto) {
     }
     // Export may call the input after a copy that is an output of the graph, so
     // their types must agree.
-    const Symbol &result = lookup(proto.output(0));
-    if (isCopy(node, inference) &&
-        (!result.outputType || result.outputType == node[0].type)) {
-      lookup(proto.output(0)).original = &getSymbol(node, 0);
+    Symbol &result = lookup(proto.output(0));
+    auto agrees = [&](const Symbol &symbol) {
+      return !symbol.outputType || symbol.outputType == node[0].type;
+    };
+    if (isCopy(node, inference) && agrees(result) &&
+        agrees(getSymbol(node, 0))) {
+      result.original = &getSymbol(node, 0);
       return;
     }
   }

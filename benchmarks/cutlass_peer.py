@@ -5,9 +5,8 @@ The driver is NVIDIA's or the simulator. Only compiling needs a build of qfuse.
 
 import ctypes
 import re
-import statistics
 import sys
-from ctypes import byref, c_char_p, c_float, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -215,21 +214,3 @@ class Convolution:
         sums = convolve(x, w, self.layer.window, 1).transpose(0, 2, 3, 1)
         np.testing.assert_array_equal(self.y[:1], np.rint(sums * SCALE + self.bias).clip(0, 127))
         return dict(zip(COUNTERS, counters, strict=True))
-
-    def time(self, copies: int = 20, replays: int = 11) -> float:
-        """The median microseconds of a launch that a graph repeats, on a GPU."""
-        driver, graph = self.driver, c_void_p()
-        driver.call("cuStreamBeginCapture_v2", driver.stream, 1)
-        for _ in range(copies):
-            self.launch()
-        driver.call("cuStreamEndCapture", driver.stream, byref(graph))
-        executable = driver.create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
-        events = [driver.create("cuEventCreate", 0) for _ in range(replays + 1)]
-        for event in events:
-            driver.call("cuGraphLaunch", executable, driver.stream)
-            driver.call("cuEventRecord", event, driver.stream)
-        driver.call("cuStreamSynchronize", driver.stream)
-        times = [c_float() for _ in range(replays)]
-        for time, start, end in zip(times, events, events[1:], strict=False):
-            driver.call("cuEventElapsedTime", byref(time), start, end)
-        return statistics.median(time.value for time in times) * 1000 / copies

@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Build the benchmark workload: real architectures with seeded random weights.
 
-Usage: make_models.py OUT_DIR [NAME...] [--ort-u8]   (no NAME: all but yolov8m; no downloads)
+Usage: make_models.py OUT_DIR [NAME...] [--ort-u8]   (no downloads)
+
+Without a NAME it writes all but yolov8m and vit_wide.
 
 Each network gives four files, at opset 17 and batch 1:
   NAME.float.onnx   BatchNormalization left unfolded
@@ -104,14 +106,14 @@ class Detect(nn.Module):
         self.centres, self.strides = cells[:, :2].contiguous(), cells[:, 2:].contiguous()
 
     def forward(self, features: list[Tensor]) -> Tensor:
-        n = len(features[0])
+        counts = [int(f.shape[2] * f.shape[3]) for f in features]
         levels = [
-            torch.cat([box(f), cls(f)], 1).view(n, 4 * self.BINS + self.CLASSES, -1)
-            for f, box, cls in zip(features, self.box, self.cls, strict=True)
+            torch.cat([box(f), cls(f)], 1).view(-1, 4 * self.BINS + self.CLASSES, count)
+            for f, count, box, cls in zip(features, counts, self.box, self.cls, strict=True)
         ]
         bins, scores = torch.cat(levels, 2).split([4 * self.BINS, self.CLASSES], 1)
-        bins = bins.reshape(n, 4, self.BINS, -1).transpose(1, 2).softmax(1)
-        before, after = self.dfl(bins).view(n, 4, -1).split([2, 2], 1)
+        bins = bins.reshape(-1, 4, self.BINS, sum(counts)).transpose(1, 2).softmax(1)
+        before, after = self.dfl(bins).view(-1, 4, sum(counts)).split([2, 2], 1)
         low, high = self.centres - before, self.centres + after
         boxes = torch.cat([(low + high) / 2, high - low], 1) * self.strides
         return torch.cat([boxes, scores.sigmoid()], 1)
@@ -190,32 +192,37 @@ class EncoderLayer(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        n, y = len(x), self.norm(x)
+        tokens, y = int(x.shape[1]), self.norm(x)
         q, k, v = (
-            f(y).view(n, -1, self.heads, self.head_dim).transpose(1, 2)
+            f(y).view(-1, tokens, self.heads, self.head_dim).transpose(1, 2)
             for f in (self.query, self.key, self.value)
         )
-        attention = (q @ k.transpose(2, 3) * self.head_dim**-0.5).softmax(-1)
-        x = x + self.out((attention @ v).transpose(1, 2).reshape(n, -1, self.heads * self.head_dim))
+        y = self.attend(q, k, v).transpose(1, 2).reshape(-1, tokens, self.heads * self.head_dim)
+        x = x + self.out(y)
         return x + self.mlp(x)
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return (q @ k.transpose(2, 3) * self.head_dim**-0.5).softmax(-1) @ v
 
 
 class ViT(nn.Module):
-    """Two layers at the width of ViT-S/16, with a class token."""
+    """Two layers with a class token, by default at the width of ViT-S/16."""
 
     def __init__(self, size: int, dim: int = 384) -> None:
         super().__init__()
-        self.dim = dim
+        self.dim, self.tokens, heads = dim, (size // 16) ** 2, dim // 64
         self.patches = nn.Conv2d(3, dim, 16, 16)
         self.token = nn.Parameter(0.2 * torch.randn(1, 1, dim))
-        self.position = nn.Parameter(0.2 * torch.randn(1, 1 + (size // 16) ** 2, dim))
-        self.layers = nn.Sequential(EncoderLayer(dim, 6), EncoderLayer(dim, 6), nn.LayerNorm(dim))
+        self.position = nn.Parameter(0.2 * torch.randn(1, 1 + self.tokens, dim))
+        self.layers = nn.Sequential(
+            EncoderLayer(dim, heads), EncoderLayer(dim, heads), nn.LayerNorm(dim)
+        )
         self.head = nn.Linear(dim, 1000)
 
     def forward(self, x: Tensor) -> Tensor:
-        n = len(x)
-        x = self.patches(x).view(n, self.dim, -1).transpose(1, 2)
-        token = self.token.expand(n, -1, -1) if n > 1 else self.token  # no shape ops at batch 1
+        x = self.patches(x).view(-1, self.dim, self.tokens).transpose(1, 2)
+        # No shape ops at batch 1.
+        token = self.token.expand(x.shape[0], -1, -1) if len(x) > 1 else self.token
         x = torch.cat([token, x], 1)
         return self.head(self.layers(x + self.position)[:, 0])
 
@@ -231,6 +238,8 @@ NETWORKS: dict[str, tuple[Callable[[], nn.Module], int]] = {
     "yolov8m": (lambda: Yolo(640, (48, 96, 192, 384, 576), 2), 640),
     "unet": (UNet, 128),
     "vit": (lambda: ViT(224), 224),
+    # The width of ViT-B and BERT-base, on 401 tokens.
+    "vit_wide": (lambda: ViT(320, 768), 320),
 }
 
 
@@ -290,7 +299,7 @@ def add_quantizers(net: nn.Module, inputs: Tensor) -> None:
     net.eval()(inputs)
 
 
-def export(net: nn.Module, example: Tensor, path: Path) -> None:
+def export(net: nn.Module, example: Tensor, path: Path, any_batch: bool = False) -> None:
     buffer = io.BytesIO()
     # Constant folding stays off because it also folds batch norm into the convolutions.
     torch.onnx.export(
@@ -302,6 +311,7 @@ def export(net: nn.Module, example: Tensor, path: Path) -> None:
         do_constant_folding=False,
         input_names=["input"],
         output_names=["output"],
+        dynamic_axes={name: {0: "batch"} for name in ("input", "output")} if any_batch else None,
     )
     save(onnx.load_from_string(buffer.getvalue()), path)
 
@@ -396,7 +406,7 @@ def main() -> None:
     torch.set_num_threads(1)  # a fixed summation order
     warnings.simplefilter("ignore", torch.jit.TracerWarning)  # batch size is meant to be constant
     warnings.simplefilter("ignore", DeprecationWarning)  # the TorchScript exporter
-    for name in args.names or [name for name in known if name != "yolov8m"]:
+    for name in args.names or [name for name in known if name not in ("yolov8m", "vit_wide")]:
         if name == "concat":
             write_concat(args.out)
         else:

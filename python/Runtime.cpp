@@ -163,6 +163,16 @@ void qfuse::bindRuntime(nb::module_ &module) {
       .def_prop_ro("device_type", &Session::getDeviceType)
       .def_prop_ro("outputs", getOutputs)
       .def("run", run)
+      .def("time",
+           [](Session &self, const Arrays &arrays, unsigned repeats) {
+             return self.use([&, inputs = self.describe(arrays)] {
+               return self.session.time(inputs, repeats);
+             });
+           })
+      .def("time_launches",
+           [](Session &self) {
+             return self.use([&] { return self.session.timeLaunches(); });
+           })
       .def("allocate", allocate, nb::keep_alive<0, 1>())
       .def("enqueue", enqueue)
       .def("make_wait", [](Session &self, uintptr_t stream) {

@@ -5,6 +5,7 @@ Running one needs only NumPy and qfuse-run, so a folder can be checked on any GP
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -17,6 +18,11 @@ def call(*command):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, f"{command[0]} failed:\n{result.stdout}{result.stderr}"
     return result.stdout + result.stderr
+
+
+def find_ptxas():
+    """The option that adds cubins to an engine, if ptxas is on the path."""
+    return [f"--ptxas={path}" for path in [shutil.which("ptxas")] if path]
 
 
 def write(model, folder, *options):

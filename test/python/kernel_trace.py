@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import kernel_reference as reference
+import qfuse
 from kernel_reference import Grid, Window, f32
 from kernel_runs import BIN, call
 
@@ -201,10 +202,10 @@ def move(op, values):
     return [x.reshape(shape)]
 
 
-def lower(model, folder, statistics=None):
+def lower(model, folder, statistics=None, *options):
     """Writes the ONNX file `model` as `qkernel` ops, and returns that file."""
     imported, lowered = folder / "imported.mlir", folder / "kernels.mlir"
-    call(BIN / "qfuse-translate", "--import-onnx", model, "-o", imported)
+    call(BIN / "qfuse-translate", "--import-onnx", *options, model, "-o", imported)
     pipeline = "--qfuse-optimize=target=cuda" + f" stats={statistics}" * bool(statistics)
     passes = pipeline, "--convert-qfuse-to-kernels", "--mlir-print-op-generic"
     call(BIN / "qfuse-opt", imported, *passes, "-o", lowered)
@@ -214,16 +215,13 @@ def lower(model, folder, statistics=None):
 def check(lowered, inputs, *options, device="sim"):
     """Returns how many results had the reference's bits, and how many only had to be close."""
     folder, text = lowered.parent, lowered.read_text()
-    engine, traced = folder / "traced.qfx", folder / "traced.npz"
+    engine = folder / "traced.qfx"
     call(BIN / "qfuse-translate", "--export-engine", "--trace", *options, lowered, "-o", engine)
     function = parse(text)
     names = re.findall(r'qfuse.id = "(.*?)"', function.text.partition("function_type")[0])
-    for index, x in enumerate(inputs):
-        np.save(folder / f"input{index}.npy", x)
-    given = [f"--input={name}={folder}/input{index}.npy" for index, name in enumerate(names)]
-    call(BIN / "qfuse-run", engine, *given, "-o", traced, "--device", device)
+    actual = qfuse.run(engine, dict(zip(names, inputs, strict=False)), device=device).outputs
 
-    actual, blobs = np.load(traced), dict(re.findall(r'(\w+): "0x(\w+)"', text.partition("{-#")[2]))
+    blobs = dict(re.findall(r'(\w+): "0x(\w+)"', text.partition("{-#")[2]))
     values, grids = dict(zip(function.arguments, inputs, strict=True)), {}
     counts, kernels = {True: 0, False: 0}, 0
     for op in function.body[:-1]:

@@ -1,6 +1,6 @@
 """Prints the SASS main loop of the layer 28x28, 128 to 128 channels, 3x3, beside CUTLASS's.
 
-Needs `ninja -C build benchmarks` and no GPU. These are counts of instructions, not times.
+Needs `./dev build` and no GPU. These are counts of instructions, not times.
 """
 
 import argparse

@@ -25,10 +25,11 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from kernel_cases import CASES, TILES
+from kernel_cases import CASES, HALO_TILES, TILES
 from kernel_runs import call
 
 from . import cases, tiles
+from .context import hold_context
 from .networks import Network, write_network
 from .peers import Peers
 
@@ -114,13 +115,13 @@ class Run:
 
     def sweep_tiles(self) -> None:
         jobs = {
-            (network, tile): self.pool.submit(tiles.write_engine, network, tile)
+            (network, tile): self.pool.submit(tiles.write_survey, network, tile)
             for tile in self.options.tiles
             for network in self.networks
         }
 
         def measure(network: Network, tile: str) -> Callable[[], dict[str, float]]:
-            return lambda: tiles.time_engine(network, tile, jobs[network, tile].result())
+            return lambda: tiles.time_survey(network, jobs[network, tile].result())
 
         for tile in self.options.tiles:
             self.record("tiles", ((f"{n}, {tile}", measure(n, tile)) for n in self.networks))
@@ -135,6 +136,8 @@ class Run:
         self.build_and_check()
         for peer in peers:
             peer.wait()
+        if self.wants("times", "tiles"):
+            hold_context()
         if self.wants("times"):
             self.record("times", ((str(network), network.time) for network in self.networks))
         if peers:
@@ -166,7 +169,7 @@ def main() -> int:
     parser.add_argument("--networks", nargs="*", default=NETWORKS, help="of make_models.py")
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--cases", default="*", help="a pattern for the kernel tests")
-    parser.add_argument("--tiles", nargs="+", default=TILES)
+    parser.add_argument("--tiles", nargs="+", default=TILES + HALO_TILES)
     parser.add_argument("--device", choices=["gpu", "sim"], default="gpu", help="for the checks")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,8 @@ import kernel_runs
 import qfuse
 from kernel_cases import CASES
 
+from .context import hold_context
+
 SANITIZERS = "memcheck", "racecheck", "synccheck", "initcheck"
 
 
@@ -22,6 +24,8 @@ def write_case(name: str, arch: str, folder: Path) -> None:
 
 
 def check_case(folder: Path, device: str) -> None:
+    if device == "gpu":
+        hold_context()
     inputs = {path.stem: np.load(path) for path in folder.glob("*.npy")}
     qfuse.run(folder / "model.qfx", inputs, folder / "actual.npz", device=device)
     kernel_runs.check(folder)
@@ -33,6 +37,7 @@ def sanitize(tool: str, folders: list[Path]) -> None:
 
 
 if __name__ == "__main__":
+    hold_context()
     for argument in sys.argv[1:]:
         case = Path(argument)
         qfuse.run(

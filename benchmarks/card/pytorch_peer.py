@@ -1,7 +1,7 @@
 """The networks of make_models.py in PyTorch, in float16.
 
 They get channels-last tensors, folded batch norms, fused attention and one CUDA graph. The figure
-is the best of `torch.compile`, eager mode and, for ResNets, cuDNN's fused convolution, add and Relu.
+is the best of `torch.compile`, eager mode and, for ResNets, cuDNN's fused layers.
 """
 
 import functools

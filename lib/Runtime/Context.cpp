@@ -169,11 +169,22 @@ void Context::launch(const BoundLaunch &bound) {
                    std::bit_cast<void *>(LaunchKey::BufferBytes), &bytes,
                    std::bit_cast<void *>(LaunchKey::End)};
   const Launch &l = bound.launch;
-  driver.check(driver.launchKernel(bound.function, l.grid[0], l.grid[1],
-                                   l.grid[2], l.block[0], l.block[1],
-                                   l.block[2], l.dynamicSharedBytes, stream,
-                                   nullptr, bytes ? extra : nullptr),
-               "run '", l.label.empty() ? l.kernel : l.label, "'");
+  LaunchAttribute early{LaunchAttribute::Id::StartsEarly, {1}};
+  LaunchConfig config{{l.grid[0], l.grid[1], l.grid[2]},
+                      {l.block[0], l.block[1], l.block[2]},
+                      l.dynamicSharedBytes,
+                      stream,
+                      &early,
+                      1};
+  void **parameters = bytes ? extra : nullptr;
+  driver.check(
+      l.startsEarly && driver.launchWith
+          ? driver.launchWith(&config, bound.function, nullptr, parameters)
+          : driver.launchKernel(bound.function, l.grid[0], l.grid[1], l.grid[2],
+                                l.block[0], l.block[1], l.block[2],
+                                l.dynamicSharedBytes, stream, nullptr,
+                                parameters),
+      "run '", l.label.empty() ? l.kernel : l.label, "'");
 }
 
 GraphExecHandle Context::capture(std::span<const BoundLaunch> launches) {

@@ -54,10 +54,28 @@ enum class CaptureMode : int { ThreadLocal = 1 };
 enum class LaunchKey : uintptr_t { End = 0, Buffer = 1, BufferBytes = 2 };
 constexpr unsigned streamNonBlocking = 1;
 
+struct LaunchAttribute {
+  enum class Id : int { StartsEarly = 6 } id;
+  alignas(8) int value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], sharedBytes;
+  StreamHandle stream;
+  LaunchAttribute *attributes;
+  unsigned numAttributes;
+};
+
+/// cuLaunchKernelEx. Graphs keep the attribute `StartsEarly` from CUDA 12.3 on.
+using LaunchWithFunction = Result(const LaunchConfig *, FunctionHandle, void **,
+                                  void **);
+constexpr int firstVersionToStartEarly = 12030;
+
 /// Calls X(name, exported symbol, parameter types...) for each entry point. All
 /// of them exist since CUDA 11.4.
 #define QFUSE_CUDA_ENTRY_POINTS(X)                                             \
   X(init, cuInit, unsigned)                                                    \
+  X(driverGetVersion, cuDriverGetVersion, int *)                               \
   X(getErrorString, cuGetErrorString, Result, const char **)                   \
   X(deviceGet, cuDeviceGet, int *, int)                                        \
   X(deviceGetName, cuDeviceGetName, char *, int, int)                          \

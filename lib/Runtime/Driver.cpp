@@ -29,6 +29,10 @@ static Driver load(const fs::path &path) {
   bind(library, "ptxsimLastError", driver.lastError);
   bind(library, "ptxsimLastCounters", driver.lastCounters);
   driver.check(driver.init(0), "initialise ", path.string());
+  int version = 0;
+  driver.check(driver.driverGetVersion(&version), "read the driver's version");
+  if (version >= firstVersionToStartEarly)
+    bind(library, "cuLaunchKernelEx", driver.launchWith);
   return driver;
 }
 

@@ -18,6 +18,8 @@ struct Driver {
   QFUSE_CUDA_ENTRY_POINTS(QFUSE_DECLARE)
 #undef QFUSE_DECLARE
 
+  /// Null if the driver is too old to start a kernel early.
+  LaunchWithFunction *launchWith = nullptr;
   /// Null on NVIDIA's driver.
   LastErrorFunction *lastError = nullptr;
   LastCountersFunction *lastCounters = nullptr;

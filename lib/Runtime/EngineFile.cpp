@@ -23,10 +23,12 @@ void visitFields(Archive &archive, Record &r) {
           r.weights);
   else if constexpr (std::is_same_v<Plain, Tensor>)
     visit(r.name, r.dtype, r.shape, r.offset);
-  else if constexpr (std::is_same_v<Plain, Launch>)
+  else if constexpr (std::is_same_v<Plain, Launch>) {
     visit(r.module, r.kernel, r.label, r.grid, r.block, r.dynamicSharedBytes,
           r.arguments);
-  else if constexpr (std::is_same_v<Plain, Argument>)
+    if (archive.version >= 2)
+      visit(r.startsEarly);
+  } else if constexpr (std::is_same_v<Plain, Argument>)
     visit(r.buffer, r.offset);
   else if constexpr (std::is_same_v<Plain, Module>)
     visit(r.ptx, r.cubin);
@@ -62,6 +64,7 @@ struct Writer {
     }
   }
 
+  static constexpr uint32_t version = Engine::formatVersion;
   std::vector<uint8_t> out;
 };
 
@@ -75,6 +78,13 @@ struct Reader {
   }
 
   uint64_t takeLength() { return readScalar<uint64_t>(take(8).data()); }
+
+  void field(bool &value) {
+    uint8_t byte = take(1)[0];
+    if (byte > 1)
+      fail("the engine is damaged: a flag is neither 0 nor 1");
+    value = byte != 0;
+  }
 
   template <typename T>
   void field(T &value) {
@@ -95,10 +105,11 @@ struct Reader {
   }
 
   ByteSpan rest;
+  uint32_t version;
 };
 
-/// Returns what follows the header, once the header vouches for it.
-ByteSpan checkedBody(ByteSpan bytes) {
+/// A reader of what follows the header, once the header vouches for it.
+Reader openBody(ByteSpan bytes) {
   if (!asText(bytes).starts_with(magic))
     fail("not a qfuse engine (`qfuse compile` makes one from an ONNX model)");
   if (bytes.size() < headerBytes)
@@ -114,7 +125,7 @@ ByteSpan checkedBody(ByteSpan bytes) {
   ByteSpan body = bytes.subspan(headerBytes);
   if (crc32(body) != readScalar<uint32_t>(&bytes[checksumAt]))
     fail("the engine is damaged: its checksum does not match");
-  return body;
+  return {body, version};
 }
 
 } // namespace
@@ -132,7 +143,7 @@ std::vector<uint8_t> Engine::serialize() const {
 }
 
 Engine Engine::parse(std::span<const uint8_t> bytes) {
-  Reader reader{checkedBody(bytes)};
+  Reader reader = openBody(bytes);
   Engine engine;
   reader.field(engine);
   if (!reader.rest.empty())

@@ -4,5 +4,5 @@ qfuse_add_unit_test(RuntimeTests
 target_include_directories(RuntimeTests SYSTEM PRIVATE ${QFUSE_CUDA_INCLUDE_DIR})
 target_compile_definitions(RuntimeTests PRIVATE
   PTXSIM_PATH="$<TARGET_FILE:ptxsim>"
-  FROZEN_ENGINE_PATH="${CMAKE_CURRENT_SOURCE_DIR}/version1.qfx")
+  FROZEN_ENGINES="${CMAKE_CURRENT_SOURCE_DIR}/version")
 add_dependencies(RuntimeTests ptxsim)

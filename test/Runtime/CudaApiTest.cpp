@@ -48,6 +48,21 @@ TEST(CudaApi, SymbolsAreTheNewestVersions) {
   EXPECT_EQ(renamed, std::vector<std::string>());
 }
 
+TEST(CudaApi, LaunchConfigMatches) {
+#define EXPECT_FIELD(ours, theirs)                                             \
+  EXPECT_EQ(offsetof(LaunchConfig, ours), offsetof(CUlaunchConfig, theirs))
+  EXPECT_FIELD(grid, gridDimX);
+  EXPECT_FIELD(block, blockDimX);
+  EXPECT_FIELD(sharedBytes, sharedMemBytes);
+  EXPECT_FIELD(stream, hStream);
+  EXPECT_FIELD(attributes, attrs);
+  EXPECT_FIELD(numAttributes, numAttrs);
+  EXPECT_EQ(sizeof(LaunchConfig), sizeof(CUlaunchConfig));
+  EXPECT_EQ(offsetof(LaunchAttribute, value),
+            offsetof(CUlaunchAttribute, value));
+  EXPECT_EQ(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+}
+
 TEST(CudaApi, ConstantsMatch) {
 #define EXPECT_SAME(ours, theirs) EXPECT_EQ(uintptr_t(ours), uintptr_t(theirs))
   EXPECT_SAME(Result::Success, CUDA_SUCCESS);
@@ -74,6 +89,8 @@ TEST(CudaApi, ConstantsMatch) {
   EXPECT_SAME(LaunchKey::End, CU_LAUNCH_PARAM_END);
   EXPECT_SAME(LaunchKey::Buffer, CU_LAUNCH_PARAM_BUFFER_POINTER);
   EXPECT_SAME(LaunchKey::BufferBytes, CU_LAUNCH_PARAM_BUFFER_SIZE);
+  EXPECT_SAME(LaunchAttribute::Id::StartsEarly,
+              CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   EXPECT_SAME(streamNonBlocking, CU_STREAM_NON_BLOCKING);
 }
 

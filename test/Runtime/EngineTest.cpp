@@ -22,11 +22,17 @@ void reseal(std::vector<uint8_t> &bytes) {
   std::ranges::copy(fields, bytes.begin() + 12);
 }
 
-TEST(Engine, ReadsAndRewritesTheFrozenVersion1File) {
-  Engine engine = Engine::load(FROZEN_ENGINE_PATH);
-  EXPECT_EQ(engine.serialize(), readFile(FROZEN_ENGINE_PATH));
+TEST(Engine, ReadsTheFrozenVersion1File) {
+  Engine engine = Engine::load(FROZEN_ENGINES "1.qfx");
   EXPECT_TRUE(asText(engine.modules.at(0).cubin).starts_with("\177ELF"));
   engine.modules[0].cubin.clear();
+  EXPECT_TRUE(engine == sampleEngine());
+}
+
+TEST(Engine, ReadsAndRewritesTheFrozenVersion2File) {
+  Engine engine = Engine::load(FROZEN_ENGINES "2.qfx");
+  EXPECT_EQ(engine.serialize(), readFile(FROZEN_ENGINES "2.qfx"));
+  EXPECT_TRUE(std::exchange(engine.launches.at(1).startsEarly, false));
   EXPECT_TRUE(engine == sampleEngine());
 }
 
@@ -56,8 +62,8 @@ TEST(Engine, NamesWhatIsWrongWithAFile) {
   EXPECT_THAT(parseError(ByteSpan(bytes).first(100)), HasSubstr("cut off"));
   bytes.back() ^= 1;
   EXPECT_THAT(parseError(bytes), HasSubstr("checksum"));
-  bytes[8] = 2;
-  EXPECT_THAT(parseError(bytes), HasSubstr("format version 2"));
+  bytes[8] = 3;
+  EXPECT_THAT(parseError(bytes), HasSubstr("format version 3"));
 }
 
 TEST(Engine, RefusesEveryTruncationAndEveryChangedByte) {

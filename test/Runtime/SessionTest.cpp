@@ -71,7 +71,7 @@ TEST(Session, ProfilesWithCountsAndNoTimes) {
 }
 
 TEST(Session, TakesThePtxWhenTheDeviceRefusesTheCubin) {
-  Engine engine = Engine::load(FROZEN_ENGINE_PATH);
+  Engine engine = Engine::load(FROZEN_ENGINES "1.qfx");
   engine.arch = 120; // The simulator's own generation, so the cubin is offered.
   EXPECT_EQ(valuesOf(Session(engine, onSimulator).run(goodInputs)[1]),
             goodOutput);

@@ -51,6 +51,22 @@ TEST(Faults, OutOfBounds) {
               "src-size of 5");
 }
 
+TEST(Faults, OvertakingTheLaunchBefore) {
+  auto errorOfEarly = [](const std::string &lines) {
+    return Snippet{.lines = lines, .startsEarly = true}.error();
+  };
+  const std::string wait = "griddepcontrol.wait;",
+                    store = "st.global.b32 [%unwritten], 1;";
+  EXPECT_EQ(errorOfEarly("ld.global.nc.b32 %d, [%in];" + wait + store),
+            "no error");
+  EXPECT_THAT(errorOfEarly(store + wait),
+              HasSubstr("before griddepcontrol.wait"));
+  EXPECT_THAT(errorOfEarly(wait + store + "ld.global.nc.b32 %d, [%unwritten];"),
+              HasSubstr("non-coherent"));
+  EXPECT_THAT(errorOfEarly("exit;"),
+              HasSubstr("ends without griddepcontrol.wait"));
+}
+
 TEST(Faults, Misaligned) {
   expectFault("ld.global.v2.b64 {%rd0, %rd1}, [%in+?];", "16", "8",
               "misaligned read of 16");

@@ -144,6 +144,12 @@ TEST(Instructions, Memory) {
       {"st.shared.v4.b32 [%own], {0, %t, 0, 0}; bar.warp.sync -1;"
        "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%a, %d}, [%own];",
        9},
+      // Lane 5 gets half 1 of the rows 2 and 3.
+      {"shl.b32 %a, %t, 16; st.shared.v4.b32 [%own], {%a, 0, 0, 0}; "
+       "bar.warp.sync -1;"
+       "ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%d}, [%own];",
+       0x00030002},
+      {"cvt.rn.f16x2.f32 %d, 0f3F800000, 0fC0000000;", 0x3C00C000},
       {"red.global.add.u32 [%in], 2; bar.sync 0; atom.global.or.b32 %d, [%in], "
        "0;",
        0x838281C0},

@@ -47,14 +47,21 @@ static Snippet::Result runInFrame(const Snippet &snippet,
   cuda::DevicePointer out = simulator.upload(zeros);
   Counters counters = simulator.launch(
       concat(before, lines, after),
-      {0, "snippet", "", {snippet.blocks, 1, 1}, {snippet.threads, 1, 1}, 4096},
+      {0,
+       "snippet",
+       "",
+       {snippet.blocks, 1, 1},
+       {snippet.threads, 1, 1},
+       4096,
+       {},
+       snippet.startsEarly},
       {out, simulator.upload(snippet.input), simulator.allocate(256)});
   return {simulator.download<uint32_t>(out, zeros.size()), counters};
 }
 
 Snippet::Result Snippet::run() const {
   Result result = runInFrame(*this, lines);
-  Counters frame = runInFrame(*this, "").counters;
+  Counters frame = runInFrame({"", threads, blocks}, "").counters;
   for (auto field : {&Counters::instructions, &Counters::globalBytes,
                      &Counters::globalSectors, &Counters::usedBytes})
     result.counters.*field -= frame.*field;

@@ -71,6 +71,7 @@ struct Snippet {
   std::string lines;
   uint32_t threads = 32, blocks = 1;
   std::vector<uint32_t> input = std::vector<uint32_t>(1024);
+  bool startsEarly = false;
 
   Result run() const;
   std::string error() const {

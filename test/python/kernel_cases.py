@@ -11,7 +11,14 @@ SIGNED = Grid(0.05)
 TILES = [
     *["128x128x64", "64x128x64", "128x64x64", "128x32x64", "128x16x64", "64x64x128"],
     *["64x64x64", "64x32x128", "32x64x64", "32x32x128", "32x16x256", "16x32x128"],
+    *["256x128x64w8", "128x256x64w8", "256x64x64", "128x128x128", "128x128x64w8"],
+    *["128x128x128w8", "64x128x128", "128x64x128w8", "64x64x128w8"],
     *["64x64x64/2", "32x32x128/3"],
+]
+HALO_TILES = [
+    *["256x128x32w8h", "256x64x32h", "256x64x32w8h", "256x32x32h", "256x16x32h", "128x128x32h"],
+    *["128x64x32h", "128x64x64w8h", "128x32x32h", "128x16x32h", "64x64x64h", "64x32x32h"],
+    *["64x32x64h", "32x32x64h", "32x16x64h", "32x16x128h"],
 ]
 
 # By name, a function that builds a model and the options to compile it with.
@@ -120,6 +127,31 @@ def convolutions(m):
         x = m.input((2, channels, 9, 8), grid)
         for build in layer, symmetric_layer:
             m.output(packed(m, build(m, x, 40, window((3, 3), stride, pads=1))))
+
+
+@case(tiles=HALO_TILES)
+def halos(m):
+    def add(batch, channels, extents, shape, groups=1, grid=None):
+        x = packed(m, m.input((batch, channels, *extents), grid or random_grid(m)))
+        outputs = channels if groups > 1 else between(m, 17, 150)
+        scales = Grid(m.random.uniform(1e-4, 2e-4, outputs), axis=0)
+        w = m.constant(m.sample((outputs, channels // groups, *shape.kernel), scales), scales)
+        bias = m.constant(m.sample(outputs))
+        y = m.group(lambda: m.quantize(m.conv(x, w, bias, shape, groups), Grid(0.02)))
+        m.output(packed(m, y))
+
+    def same(taps, strides=1, dilation=1):
+        pads = [(extent - 1) * dilation // 2 for extent in taps]
+        rest = [(extent - 1) * dilation - pad for extent, pad in zip(taps, pads, strict=True)]
+        return window(taps, strides, dilation, pads + rest)
+
+    add(3, 384, (7, 7), same((3, 3)), grid=SIGNED)
+    add(1, between(m, 130, 300), between(m, 1, 30, 2), same((3, 3)))
+    add(between(m, 2, 5), between(m, 9, 140), between(m, 3, 20, 2), same((3, 3), 2))
+    add(2, between(m, 9, 140), between(m, 1, 20, 2), same(between(m, 2, 3, 2), (1, 2), 3))
+    add(3, 128, [between(m, 1, 200)], same([between(m, 2, 7)]))
+    for channels, stride in (96, 1), (48, 2):
+        add(2, channels, between(m, 5, 20, 2), same((pick(m, 3, 5),) * 2, stride), channels)
 
 
 @case(seeds=2)
@@ -268,6 +300,63 @@ def float_layers(m):
 @case(tiles=["128x64x64", "32x32x128"], options=["--float16"])
 def half_layers(m):
     add_float_layers(m)
+
+
+def add_attention(m, make_heads, multiply, finish_softmax):
+    """Queries, keys and values are views of three products' results, as they are in models."""
+    for queries, keys, channels, mask in [
+        (197, 197, 64, None),
+        (between(m, 1, 70), between(m, 1, 64), 16 * between(m, 1, 8), "keys"),
+        (between(m, 1, 70), between(m, 130, 300), 16 * between(m, 1, 8), "causal"),
+        (128, 128, 32, None),
+    ]:
+        batch, heads = (2, 2) if channels != 32 else (12, 24)
+        q = m.transpose(make_heads((batch, queries, heads, channels)), [0, 2, 1, 3])
+        k = m.transpose(make_heads((batch, keys, heads, channels)), [0, 2, 3, 1])
+        v = m.transpose(make_heads((batch, keys, pick(m, 1, heads), channels)), [0, 2, 1, 3])
+        if mask == "keys":
+            mask = m.input((batch, 1, 1, keys))
+            mask.value[..., 1:][mask.value[..., 1:] > 1] = np.finfo(f32).min
+        elif mask:
+            # The first step of the later rows then sees no key at all.
+            hidden = np.arange(keys) < 2 * np.arange(queries)[:, None] - 10
+            mask = m.constant(f32(np.where(hidden, -np.inf, 0)))
+
+        def score(q=q, k=k, mask=mask):
+            y = m.binary("mul", multiply(q, k), m.constant(f32([q.shape[-1] ** -0.5 / 4])))
+            return m.binary("add", y, mask) if mask else y
+
+        finish_softmax(score, v)
+
+
+@case(seeds=2)
+def attention(m):
+    def finish(score, v):
+        if pick(m, True, False):
+            scores = m.dequantize(
+                m.group(lambda: m.quantize(score(), Grid(0.1, between(m, -9, 9))))
+            )
+        else:
+            scores = m.group(score)
+        grid = pick(m, Grid(1 / 255, -128), Grid(1 / 127), Grid(1 / 300, 7, np.uint8))
+        p = m.quantize(m.softmax(scores, 3), grid)
+        m.output(m.group(lambda: m.quantize(m.matmul(p, v), Grid(0.1))))
+
+    add_attention(m, lambda shape: m.input(shape, random_grid(m)), m.matmul, finish)
+
+
+@case(seeds=2, options=["--float16"])
+def half_attention(m):
+    def make_heads(shape):
+        x = m.input(shape)
+        x.value[...] = np.float16(x.value)
+        return x
+
+    def finish(score, v):
+        p = m.softmax(m.group(score), 3)
+        m.output(m.group(lambda: m.quantize(m.float_layer("matmul", p, v), Grid(0.05))))
+
+    add_attention(m, make_heads, lambda a, b: m.float_layer("matmul", a, b), finish)
 
 
 @case()

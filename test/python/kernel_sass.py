@@ -54,7 +54,8 @@ def assemble(ptx, arch, folder, disassemble=False):
     first, *others = re.split(r"(?m)^\.version .*\n\.target .*\n\.address_size .*\n", ptx)[1:]
     header = ptx[: ptx.index(first)]
     source, cubin = folder / "kernels.ptx", folder / "kernels.cubin"
-    source.write_text("".join([header, first, *others]))
+    body, shared = "".join([first, *others]), r"(?m)^\.extern \.shared .*\n"
+    source.write_text("".join([header, *re.findall(shared, body)[:1], re.sub(shared, "", body)]))
     log = call(find_ptxas(), "--verbose", f"--gpu-name={arch}", source, "-o", cubin)
 
     sections = collections.defaultdict(str)

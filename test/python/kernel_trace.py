@@ -224,6 +224,8 @@ def check(lowered, inputs, *options, device="sim"):
     blobs = dict(re.findall(r'(\w+): "0x(\w+)"', text.partition("{-#")[2]))
     values, grids = dict(zip(function.arguments, inputs, strict=True)), {}
     counts, kernels = {True: 0, False: 0}, 0
+    # The results that the engine does not store, and of which the reference is only close.
+    unseen = set()
     for op in function.body[:-1]:
         operands = [values[name] for name in op.operands]
         if op.name == "qfuse.constant":
@@ -232,12 +234,17 @@ def check(lowered, inputs, *options, device="sim"):
             results = move(op, operands)
         else:
             results, is_exact = run_kernel(op, operands, [grids.get(x) for x in op.operands])
+            follows_unseen = not unseen.isdisjoint(op.operands)
+            is_exact &= not follows_unseen
             for index, expected in enumerate(results):
                 if (name := f"qkernel.{kernels}.{index}") not in actual:
+                    unseen |= set() if is_exact else {op.results[index]}
                     continue
                 results[index] = actual[name]
                 peak = np.abs(expected).max()
-                bound = 0 if is_exact else 2e-5 * peak if expected.dtype == f32 else 1
+                # One unseen code that rounds the other way moves a sum by a part of its range.
+                share = 1e-2 if follows_unseen else 2e-5
+                bound = 0 if is_exact else share * peak if expected.dtype == f32 else 1
                 error = np.abs(np.float64(results[index]) - expected).max()
                 assert error <= bound, f"{name}, a {op.name}, is off by {error}"
                 counts[is_exact] += 1

@@ -251,10 +251,10 @@ def test_attention_needs_no_copy(arch, tmp_path):
     samples, path = normal(5, 8, 19, 64), tmp_path / "int8.onnx"
     qfuse.quantize(save(ATTENTION, tmp_path), path, samples, target="cuda")
     y, families = run(onnx.load(path), tmp_path, samples[:1], arch=arch)
-    assert families == ["norm", "matmul", "matmul", "norm", "matmul", "matmul"]
+    assert families == ["norm", "matmul", "attention", "matmul"]
     assert agreement(evaluate(ATTENTION, samples[:1])[0], y) > 25
     lowered = kernel_trace.lower(path, tmp_path)
-    assert kernel_trace.check(lowered, [samples[:1]], f"--arch={arch}") == (5, 3)
+    assert kernel_trace.check(lowered, [samples[:1]], f"--arch={arch}") == (3, 3)
 
 
 @pytest.fixture

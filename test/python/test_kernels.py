@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernel_runs
-from kernel_cases import CASES, TILES
+from kernel_cases import CASES, HALO_TILES, TILES
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def simulate(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("name", CASES)
 def test_equals_reference(simulate, name, arch):
     folder, launches = simulate(name, arch)
@@ -29,9 +29,9 @@ def test_equals_reference(simulate, name, arch):
     assert [launch["name"] for launch in launches if launch["bank_conflicts"]] == []
 
 
-@pytest.mark.parametrize("tile", TILES)
+@pytest.mark.parametrize("tile", TILES + HALO_TILES)
 def test_tile_is_exercised(simulate, tile):
-    _, launches = simulate(f"convolutions-{tile}", "sm_80")
+    _, launches = simulate(f"{'halos' if tile in HALO_TILES else 'convolutions'}-{tile}", "sm_90")
     names = [launch["name"].rpartition("_")[0] for launch in launches if launch["mma"]]
     assert "conv_" + tile.replace("/", "_") in names
 
@@ -39,7 +39,7 @@ def test_tile_is_exercised(simulate, tile):
 def test_only_halves_use_tensor_cores(simulate):
     for name, wanted in ("float_layers-0", False), ("half_layers-128x64x64", True):
         layers = [
-            k for k in simulate(name, "sm_80")[1] if "conv" in k["name"] or "matmul" in k["name"]
+            k for k in simulate(name, "sm_90")[1] if "conv" in k["name"] or "matmul" in k["name"]
         ]
         assert {launch["mma"] > 0 for launch in layers} == {wanted}
 

@@ -13,6 +13,7 @@ Block::Block(const Launch &launch, GlobalMemory &memory,
       state{memory, launch.parameters,
             SharedMemory(kernel.staticSharedBytes + launch.dynamicSharedBytes)},
       warps((volume(launch.block) + warpSize - 1) / warpSize) {
+  state.startsEarly = launch.startsEarly;
   if (!kernel.synchronizesBlocks)
     state.accessor.firstConcurrent = firstStamp;
   for (uint32_t i = 0; i < warps.size(); ++i) {
@@ -44,6 +45,7 @@ static uint32_t valueOf(Special special, const Launch &launch,
 void Block::reset(Warp &warp, const Dim3 &position) const {
   uint64_t threads = volume(launch.block) - warp.firstThread;
   warp.live = threads < warpSize ? (1U << threads) - 1 : allLanes;
+  warp.early = launch.startsEarly ? warp.live : 0;
   warp.paths = {{0, warp.live}};
   warp.copies.clear();
   warp.committedGroups = {};
@@ -86,6 +88,9 @@ void Block::run(uint64_t index) {
   const Instruction *current = kernel.code.data();
   try {
     runWarps(current);
+    // The next launch waits for this one alone, and relies on it having waited.
+    if (warps.front().early & 1)
+      throw Fault(0, "it starts early, but ends without griddepcontrol.wait");
   } catch (const Fault &fault) {
     fail("kernel '", kernel.name, "', PTX line ", current->line, ", block ",
          listText(position), ", thread ", fault.thread, ": ", fault.what());

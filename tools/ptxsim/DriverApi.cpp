@@ -127,6 +127,7 @@ extern "C" {
 // These declarations make a definition with another signature an error.
 #define QFUSE_DECLARE(name, symbol, ...) Result symbol(__VA_ARGS__);
 QFUSE_CUDA_ENTRY_POINTS(QFUSE_DECLARE)
+LaunchWithFunction cuLaunchKernelEx;
 LastErrorFunction ptxsimLastError;
 LastCountersFunction ptxsimLastCounters;
 
@@ -134,6 +135,11 @@ const char *ptxsimLastError() { return lastError.c_str(); }
 void ptxsimLastCounters(Counters *counters) { *counters = lastCounters; }
 
 Result cuInit(unsigned) { return Result::Success; }
+
+Result cuDriverGetVersion(int *version) {
+  *version = firstVersionToStartEarly;
+  return Result::Success;
+}
 
 Result cuGetErrorString(Result result, const char **text) {
   *text = result == Result::Success ? "no error" : "see ptxsimLastError";
@@ -271,31 +277,42 @@ Result cuFuncSetAttribute(FunctionHandle function, FunctionAttribute attribute,
   });
 }
 
-Result cuLaunchKernel(FunctionHandle function, unsigned gridX, unsigned gridY,
-                      unsigned gridZ, unsigned blockX, unsigned blockY,
-                      unsigned blockZ, unsigned sharedBytes,
-                      StreamHandle stream, void **pointers, void **extra) {
-  Launch launch{&function->kernel,
-                {gridX, gridY, gridZ},
-                {blockX, blockY, blockZ},
-                sharedBytes};
+Result cuLaunchKernelEx(const LaunchConfig *config, FunctionHandle function,
+                        void **pointers, void **extra) {
+  Launch launch{&function->kernel, std::to_array(config->grid),
+                std::to_array(config->block), config->sharedBytes};
   Result result = inContext(Result::InvalidValue, [&] {
     if (pointers)
       fail("ptxsim takes parameters in `extra`, not in `kernelParams`");
+    for (const LaunchAttribute &attribute :
+         std::span(config->attributes, config->numAttributes)) {
+      if (attribute.id != LaunchAttribute::Id::StartsEarly)
+        fail("unknown launch attribute");
+      launch.startsEarly = attribute.value[0] != 0;
+    }
     launch.parameters = parameterBuffer(extra);
     launch.verify();
-    if (sharedBytes > function->maxDynamicSharedBytes)
+    if (config->sharedBytes > function->maxDynamicSharedBytes)
       fail("kernel '", function->kernel.name, "' has not opted in to ",
-           sharedBytes, " bytes of dynamic shared memory");
+           config->sharedBytes, " bytes of dynamic shared memory");
   });
   if (result != Result::Success)
     return result;
   return inContext(Result::LaunchFailed, [&] {
-    if (streams.contains(stream) && stream->graph)
-      stream->graph->launches.push_back(std::move(launch));
+    if (streams.contains(config->stream) && config->stream->graph)
+      config->stream->graph->launches.push_back(std::move(launch));
     else
       lastCounters = launch.run(primaryContext.memory);
   });
+}
+
+Result cuLaunchKernel(FunctionHandle function, unsigned gridX, unsigned gridY,
+                      unsigned gridZ, unsigned blockX, unsigned blockY,
+                      unsigned blockZ, unsigned sharedBytes,
+                      StreamHandle stream, void **pointers, void **extra) {
+  LaunchConfig config{
+      {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream};
+  return cuLaunchKernelEx(&config, function, pointers, extra);
 }
 
 Result cuStreamCreate(StreamHandle *stream, unsigned) {

@@ -36,6 +36,13 @@ public:
   /// Reserves a stamp for each block of a launch, and returns the first.
   Stamp beginLaunch(uint64_t blocks);
 
+  /// Whether the host has filled the allocation whole, as it does with weights,
+  /// and no kernel has written this byte of it.
+  bool isConstant(uint64_t address) const {
+    const Allocation &in = allocationAt(address);
+    return in.oldestValid == unwritten && in.stamps[offsetOf(address)] <= host;
+  }
+
   /// Checks an access to the first `used` of `Size` aligned bytes.
   template <unsigned Size>
   const uint8_t *read(uint64_t address, const Accessor &by, uint32_t thread,

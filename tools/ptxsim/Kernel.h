@@ -64,6 +64,8 @@ struct Instruction {
   Space space = Space::Generic;
   uint8_t pieceBytes = 0;
   bool signExtends = false;
+  /// `ld.global.nc`, which no wait orders.
+  bool isNonCoherent = false;
 };
 
 /// A special register: one axis of a vector, or a scalar.

@@ -13,6 +13,8 @@ struct Launch {
   Dim3 grid{}, block{};
   uint32_t dynamicSharedBytes = 0;
   std::vector<uint8_t> parameters;
+  /// Whether the launch before this one may still be running when it starts.
+  bool startsEarly = false;
 
   /// Throws where a GPU would refuse the grid, the block or the parameters.
   void verify() const;

@@ -40,6 +40,7 @@ struct BlockState {
   std::span<const uint8_t> parameters;
   SharedMemory shared;
   GlobalMemory::Accessor accessor;
+  bool startsEarly = false;
   Counters counters;
   /// Of the barrier that warps are arriving at, and of the one they are
   /// leaving.
@@ -70,6 +71,8 @@ struct Warp {
   uint32_t firstThread = 0;
   /// The lanes that exist and have not exited.
   LaneMask live = 0;
+  /// The lanes that started early and have not run `griddepcontrol.wait`.
+  LaneMask early = 0;
   std::vector<Row> registers;
   std::vector<Path> paths;
   std::vector<AsyncCopy> copies;

@@ -82,6 +82,9 @@ struct Launch {
   std::array<uint32_t, 3> block = {1, 1, 1};
   uint32_t dynamicSharedBytes = 0;
   std::vector<Argument> arguments;
+  /// Whether the kernel may start before the launch ahead of it has ended. It
+  /// must then run `griddepcontrol.wait` before it touches the arena.
+  bool startsEarly = false;
 
   bool operator==(const Launch &) const = default;
 };
@@ -91,7 +94,7 @@ struct Launch {
 /// the arena starts undefined.
 struct Engine {
   /// The version that `serialize` writes, and the newest that `parse` reads.
-  static constexpr uint32_t formatVersion = 1;
+  static constexpr uint32_t formatVersion = 2;
 
   /// The compute capability compiled for: 80 means sm_80.
   uint32_t arch = 80;

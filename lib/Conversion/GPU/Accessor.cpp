@@ -3,6 +3,7 @@
 #include "Accessor.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
 
 using namespace mlir;
@@ -30,42 +31,49 @@ Value Accessor::getAddress(Int rowOffset, Int column, int64_t further) const {
   return emitter.advance(start, further * stride * bytes);
 }
 
-Values Accessor::loadPiece(Value address, int64_t count) const {
+Values Accessor::fetchPiece(Value address, int64_t count) const {
   if (view.getElementBytes() == 4)
     return emitter.load(address, kernel::getScalarType(view.element), count);
-
   if (view.element.isF16())
-    return llvm::map_to_vector(
-        emitter.load(address, view.element, count), [&](Value half) -> Value {
-          return arith::ExtFOp::create(emitter, emitter.getF32Type(), half);
-        });
-
+    return emitter.load(address, view.element, count);
   int64_t wordBytes = std::min<int64_t>(count, 4);
-  bool isSigned = kernel::getStorage(view.element).isSigned;
-  Values bytes;
-  for (Value loaded : emitter.load(
-           address, emitter.getIntegerType(wordBytes * 8), count / wordBytes)) {
-    if (wordBytes < 4)
-      loaded = arith::ExtUIOp::create(emitter, emitter.getI32Type(), loaded);
-    Int word(emitter, loaded);
-    for (int64_t i : llvm::seq(wordBytes)) {
-      Int byte = isSigned ? word << (24 - 8 * i) >> 24 : word >> 8 * i & 0xFF;
-      bytes.push_back(byte.materialize(emitter));
-    }
-  }
-  return bytes;
+  return emitter.load(address, emitter.getIntegerType(wordBytes * 8),
+                      count / wordBytes);
 }
 
-Values Accessor::load(Int rowOffset, Int column, int64_t width) const {
+Values Accessor::fetch(Int rowOffset, Int column, int64_t width) const {
   if (view.strides[axis] == 0)
-    return Values(width, loadPiece(getAddress(rowOffset, 0, 0), 1).front());
+    return fetchPiece(getAddress(rowOffset, 0, 0), 1);
   int64_t piece = view.getAccessWidth(axis, width), room = view.room[axis];
-  Values run;
+  Values fetched;
   for (int64_t i = 0; i < std::min(width, room); i += piece) {
     Value address =
         overhangs ? getAddress(rowOffset, min(column + i, room - piece), 0)
                   : getAddress(rowOffset, column, i);
-    run.append(loadPiece(address, piece));
+    fetched.append(fetchPiece(address, piece));
+  }
+  return fetched;
+}
+
+Values Accessor::unpack(ArrayRef<Value> fetched, int64_t width) const {
+  Values run;
+  for (Value value : fetched) {
+    if (view.getElementBytes() > 1) {
+      run.push_back(
+          view.element.isF16()
+              ? arith::ExtFOp::create(emitter, emitter.getF32Type(), value)
+              : value);
+      continue;
+    }
+    int64_t bytes = value.getType().getIntOrFloatBitWidth() / 8;
+    if (bytes < 4)
+      value = arith::ExtUIOp::create(emitter, emitter.getI32Type(), value);
+    Int word(emitter, value);
+    bool isSigned = kernel::getStorage(view.element).isSigned;
+    for (int64_t i : llvm::seq(bytes)) {
+      Int byte = isSigned ? word << (24 - 8 * i) >> 24 : word >> 8 * i & 0xFF;
+      run.push_back(byte.materialize(emitter));
+    }
   }
   run.resize(width, Value(run.back()));
   return run;
@@ -84,15 +92,17 @@ Value cuda::packBytes(Emitter &emitter, ArrayRef<Value> codes, Type element) {
   return word;
 }
 
-static Value packHalves(Emitter &emitter, ArrayRef<Value> floats) {
-  Int word;
-  for (auto [index, value] : llvm::enumerate(floats)) {
-    Value half = arith::TruncFOp::create(emitter, emitter.getF16Type(), value);
-    half = arith::BitcastOp::create(emitter, emitter.getI16Type(), half);
-    half = arith::ExtUIOp::create(emitter, emitter.getI32Type(), half);
-    word = word | Int(emitter, half) << 16 * index;
-  }
-  return word.materialize(emitter);
+Value cuda::packHalves(Emitter &emitter, ArrayRef<Value> floats) {
+  // As a vector, both take one instruction from sm_80 on.
+  Value pair =
+      LLVM::PoisonOp::create(emitter, VectorType::get(2, emitter.getF32Type()));
+  for (auto [index, value] :
+       llvm::enumerate(std::array{floats.front(), floats.back()}))
+    pair = LLVM::InsertElementOp::create(emitter, pair, value,
+                                         emitter.getInt(index));
+  pair = LLVM::FPTruncOp::create(
+      emitter, VectorType::get(2, emitter.getF16Type()), pair);
+  return LLVM::BitcastOp::create(emitter, emitter.getI32Type(), pair);
 }
 
 void Accessor::storePiece(Value address, ArrayRef<Value> piece,

@@ -11,6 +11,9 @@ namespace qfuse::cuda {
 mlir::Value packBytes(Emitter &emitter, llvm::ArrayRef<mlir::Value> codes,
                       mlir::Type element);
 
+/// A word of one or two floats, rounded to halves.
+mlir::Value packHalves(Emitter &emitter, llvm::ArrayRef<mlir::Value> floats);
+
 /// Sees a view as a matrix. *Columns* run along one axis, and *rows* over all
 /// other axes in row-major order. A *run* is `width` adjacent columns that
 /// start at a multiple of `width`, a power of two. Integers are i32 in
@@ -24,7 +27,13 @@ public:
   Int getRowOffset(Int row) const;
 
   /// Columns beyond the view give arbitrary values.
-  Values load(Int rowOffset, Int column, int64_t width) const;
+  Values load(Int rowOffset, Int column, int64_t width) const {
+    return unpack(fetch(rowOffset, column, width), width);
+  }
+  /// The two halves of `load`. Between them a run takes the fewest registers,
+  /// and nothing waits for it to arrive.
+  Values fetch(Int rowOffset, Int column, int64_t width) const;
+  Values unpack(llvm::ArrayRef<mlir::Value> fetched, int64_t width) const;
   /// Skips columns beyond the view, and saturates integers to its storage.
   /// Floats may be stored as halves.
   void store(Int rowOffset, Int column, llvm::ArrayRef<mlir::Value> run,
@@ -32,7 +41,7 @@ public:
 
 private:
   mlir::Value getAddress(Int rowOffset, Int column, int64_t further) const;
-  Values loadPiece(mlir::Value address, int64_t count) const;
+  Values fetchPiece(mlir::Value address, int64_t count) const;
   void storePiece(mlir::Value address, llvm::ArrayRef<mlir::Value> piece,
                   mlir::Value condition) const;
 

@@ -1,6 +1,9 @@
 qfuse_add_library(QFuseToGPU
   Accessor.cpp
+  Approximations.cpp
   Architecture.cpp
+  Attention.cpp
+  AttentionKernel.cpp
   CalibrationKernels.cpp
   Columns.cpp
   ConvertToGPU.cpp
@@ -12,10 +15,12 @@ qfuse_add_library(QFuseToGPU
   GatherKernel.cpp
   Gemm.cpp
   GemmKernel.cpp
+  Halo.cpp
   Im2col.cpp
   Launches.cpp
   Layouts.cpp
   MapKernel.cpp
+  Mma.cpp
   NormKernel.cpp
   Patch.cpp
   Placement.cpp
@@ -24,6 +29,7 @@ qfuse_add_library(QFuseToGPU
   Scheduler.cpp
   Sums.cpp
   Tensors.cpp
+  TileCost.cpp
   Tiles.cpp
   View.cpp
 

@@ -9,8 +9,6 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
 
-constexpr int64_t passBytes = blockThreads * chunkBytes;
-
 /// Where a stage has the chunk of `column` that starts at depth `k`.
 static Int locateChunk(const Tile &tile, Int column, Int k) {
   return k / mmaDepth * (mmaDepth * tile.columns) +
@@ -24,9 +22,21 @@ static Int locateConstant(Int t, int64_t index) {
   return (t * 4 + (index / 4 * 16 + index % 4)) * 4;
 }
 
+/// Where a column of the weights has the chunk that comes `k` bytes into the
+/// kernel's order. The end of the column stands for padding. With a halo, that
+/// order goes through all taps for each 32 bytes of channels.
+static int64_t findWeights(const Gemm &gemm, const Tile &tile, int64_t k) {
+  if (!tile.hasHalo())
+    return k;
+  int64_t tap = k / mmaDepth % tile.taps,
+          channel = k / mmaDepth / tile.taps * mmaDepth + k % mmaDepth;
+  return channel < gemm.tapBytes ? tap * gemm.tapBytes + channel
+                                 : gemm.getDepth();
+}
+
 std::vector<char> Columns::pack() const {
   int64_t depth = gemm.getDepth(),
-          paddedDepth = llvm::alignTo(depth, tile.depth);
+          paddedDepth = llvm::alignTo(block.tiling.depth, tile.depth);
   int64_t weightBytes = paddedDepth * tile.columns;
   int64_t tileBytes = weightBytes + getConstantBytes();
   std::vector<char> packed(block.tiling.columnTiles * tileBytes);
@@ -40,9 +50,9 @@ std::vector<char> Columns::pack() const {
       char *to = first + *locateChunk(tile, own, k).getConstant();
       if (!gemm.weightZeroPoints.empty())
         std::fill_n(to, chunkBytes, gemm.weightZeroPoints[channel]);
-      if (k < depth)
-        std::copy_n(&gemm.weights[channel * depth + k],
-                    std::min(chunkBytes, depth - k), to);
+      if (int64_t from = findWeights(gemm, tile, k); from < depth)
+        std::copy_n(&gemm.weights[channel * depth + from],
+                    std::min(chunkBytes, depth - from), to);
     }
     int64_t inWarp = own % tile.getWarpColumns();
     char *to =
@@ -74,9 +84,7 @@ void Columns::addChunks(Value source) {
       chunk.k = index / (2 * tile.columns) * mmaDepth +
                 block.thread / mmaColumns % 2 * chunkBytes;
     }
-    if (getStageBytes() < passBytes)
-      chunk.to.condition =
-          emitter.isBelow(block.thread, getStageBytes() / chunkBytes);
+    chunk.to.condition = block.hasChunkBelow(getStageBytes() - done);
 
     Int channel = block.firstColumn + tile.getChannelAt(column);
     if (block.tiling.columnTiles * tile.columns != gemm.columns)
@@ -96,7 +104,7 @@ void Columns::addChunks(Value source) {
 
 Columns::Columns(const GemmBlock &block, Copier &copier, Program &program)
     : block(block), copier(copier), emitter(block.emitter), gemm(block.gemm),
-      tile(block.tile) {
+      tile(block.tile), passBytes(emitter.threads * chunkBytes) {
   if (const std::optional<View> &view = gemm.factor) {
     int64_t size = view->getElementBytes();
     if (view->getAccessWidth(view->getRank() - 1, chunkBytes) * size !=
@@ -163,7 +171,7 @@ Values Columns::gather(const Chunk &chunk, Int k, std::optional<Int> live) {
 void Columns::copy(int64_t first, Int further, int64_t offset) {
   int64_t depth =
       gemm.factor ? gemm.factor->shape.back() * gemm.factor->getElementBytes()
-                  : gemm.getDepth();
+                  : block.tiling.depth;
   int64_t rest = depth - first * tile.depth;
   for (auto [pass, chunk] : llvm::enumerate(chunks)) {
     int64_t done = pass * passBytes;
@@ -193,9 +201,8 @@ void Columns::copy(int64_t first, Int further, int64_t offset) {
 
 void Columns::copyConstants(int64_t offset) {
   for (int64_t done = 0; done < getConstantBytes(); done += passBytes) {
-    Copier::Destination to{chunks.front().to.base, offset + done};
-    if (int64_t rest = getConstantBytes() - done; rest < passBytes)
-      to.condition = emitter.isBelow(block.thread, rest / chunkBytes);
+    Copier::Destination to{chunks.front().to.base, offset + done,
+                           block.hasChunkBelow(getConstantBytes() - done)};
     copier.copy(to, emitter.advance(constantSource, done), chunkBytes, {});
   }
 }

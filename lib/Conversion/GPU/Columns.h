@@ -60,6 +60,8 @@ private:
   Emitter &emitter;
   const Gemm &gemm;
   const Tile &tile;
+  /// What all threads copy together.
+  int64_t passBytes;
   llvm::SmallVector<llvm::ArrayRef<int32_t>> constants;
   /// Of a view whose depth is not in whole chunks: its bytes between elements.
   std::optional<int64_t> depthStride;

@@ -1,12 +1,11 @@
 // The pass that takes a model to GPU kernels.
 
+#include "Approximations.h"
 #include "Scheduler.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "qfuse/Conversion/GPU/Passes.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
@@ -34,12 +33,7 @@ static LogicalResult convertToGPU(ModuleOp module,
                      "cannot compile the model: it needs exactly one function");
   if (failed(convertToKernels(module)))
     return failure();
-
-  // These have no instruction that is accurate enough.
-  RewritePatternSet patterns(module.getContext());
-  populatePolynomialApproximateErfPattern(patterns);
-  populatePolynomialApproximateTanhPattern(patterns);
-  walkAndApplyPatterns(module, std::move(patterns));
+  cuda::approximateFunctions(module);
   return cuda::schedule(*functions.begin(), tiles, options);
 }
 
@@ -49,7 +43,7 @@ struct ConvertToGPU final : qfuse::impl::ConvertToGPUPassBase<ConvertToGPU> {
 
   void runOnOperation() override {
     if (failed(convertToGPU(getOperation(), {arch, llvm::to_vector(tiles),
-                                             float16, pack, trace})))
+                                             float16, pack, trace, survey})))
       signalPassFailure();
   }
 };

@@ -16,7 +16,7 @@ void qfuse::cuda::maskBytes(Emitter &emitter, MutableArrayRef<Value> words,
 }
 
 void Copier::copy(Destination to, Value from, int64_t bytes, Mask mask) {
-  auto fill = static_cast<int32_t>((mask.fill & 0xFF) * 0x01010101U);
+  int32_t fill = repeatByte(mask.fill);
   if (!isAsync) {
     Values words = emitter.loadWords(
         from, bytes / 4, emitter.both(to.condition, mask.valid), fill);

@@ -95,8 +95,9 @@ Int getOffset(Int index, ArrayRef<Dimension> dimensions) {
 // Scalars
 //===----------------------------------------------------------------------===//
 
-Emitter::Emitter(Location location)
-    : ImplicitLocOpBuilder(location, location.getContext()) {
+Emitter::Emitter(Location location, bool startsEarly)
+    : ImplicitLocOpBuilder(location, location.getContext()),
+      startsEarly(startsEarly) {
   createBlock(&body);
 }
 
@@ -113,7 +114,7 @@ Value Emitter::allocateShared(int64_t bytes) {
 }
 
 Int Emitter::getThread() {
-  auto range = LLVM::ConstantRangeAttr::get(context, 32, 0, blockThreads);
+  auto range = LLVM::ConstantRangeAttr::get(context, 32, 0, threads);
   return {*this, NVVM::ThreadIdXOp::create(*this, getI32Type(), range)};
 }
 
@@ -257,6 +258,23 @@ Values Emitter::loop(int64_t trips, ArrayRef<Value> carried,
   return loop.getResults();
 }
 
+void Emitter::loopOver(int64_t trips,
+                       function_ref<SmallVector<Value *>()> getCarried,
+                       function_ref<void(Int)> buildBody) {
+  auto save = [&] {
+    return llvm::map_to_vector(getCarried(), [](Value *own) { return *own; });
+  };
+  auto restore = [&](const Values &values) {
+    for (auto [own, value] : llvm::zip_equal(getCarried(), values))
+      *own = value;
+  };
+  restore(loop(trips, save(), [&](Int trip, const Values &carried) {
+    restore(carried);
+    buildBody(trip);
+    return save();
+  }));
+}
+
 //===----------------------------------------------------------------------===//
 // Memory
 //===----------------------------------------------------------------------===//
@@ -264,6 +282,23 @@ Values Emitter::loop(int64_t trips, ArrayRef<Value> carried,
 static bool isShared(Value pointer) {
   return cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace() ==
          sharedSpace;
+}
+
+bool Emitter::beginAccess(Value pointer) {
+  if (isShared(pointer) || !startsEarly)
+    return !isShared(pointer);
+  while (auto step = pointer.getDefiningOp<LLVM::GEPOp>())
+    pointer = step.getBase();
+  if (parameters[cast<BlockArgument>(pointer).getArgNumber()].isConstant())
+    return true;
+  if (!std::exchange(hasWaited, true)) {
+    InsertionGuard guard(*this);
+    while (getBlock() != &body.front())
+      setInsertionPoint(getBlock()->getParentOp());
+    inlinePtx("griddepcontrol.wait;", {});
+    inlinePtx("griddepcontrol.launch_dependents;", {});
+  }
+  return false;
 }
 
 Value Emitter::advance(Value pointer, Int bytes) {
@@ -274,11 +309,11 @@ Value Emitter::advance(Value pointer, Int bytes) {
 }
 
 Values Emitter::load(Value pointer, Type scalar, int64_t count) {
+  bool isInvariant = beginAccess(pointer);
   Value loaded = LLVM::LoadOp::create(
       *this, count == 1 ? scalar : VectorType::get(count, scalar), pointer,
       /*alignment=*/count * scalar.getIntOrFloatBitWidth() / 8,
-      /*isVolatile=*/false, /*isNonTemporal=*/false,
-      /*isInvariant=*/!isShared(pointer));
+      /*isVolatile=*/false, /*isNonTemporal=*/false, isInvariant);
   if (count == 1)
     return {loaded};
   return llvm::map_to_vector(llvm::seq(count), [&](int64_t i) -> Value {
@@ -289,6 +324,7 @@ Values Emitter::load(Value pointer, Type scalar, int64_t count) {
 // A predicate, unlike a branch, lets ptxas move later loads above the store.
 void Emitter::store(Value pointer, ArrayRef<Value> words, Value condition,
                     int64_t bytes) {
+  beginAccess(pointer);
   std::string text = isShared(pointer) ? "st.shared" : "st.global";
   if (words.size() == 1)
     text += llvm::formatv(".b{0} [$0], $1;", bytes * 8);
@@ -301,12 +337,14 @@ void Emitter::store(Value pointer, ArrayRef<Value> words, Value condition,
 }
 
 void Emitter::addAtomically(Value pointer, Value value, Value condition) {
+  beginAccess(pointer);
   inlinePtx("red.global.add.f32 [$0], $1;", {pointer, value}, condition);
 }
 
 Values Emitter::loadWords(Value pointer, int64_t count, Value condition,
                           int32_t fill, bool isFresh) {
-  std::string text = isFresh ? "ld.global.cg" : "ld.global.nc";
+  std::string text =
+      beginAccess(pointer) && !isFresh ? "ld.global.nc" : "ld.global.cg";
   text += count == 1 ? ".b32 $0"
                      : ".v" + std::to_string(count) + ".b32 {" +
                            listOperands(0, count - 1) + "}";
@@ -316,6 +354,7 @@ Values Emitter::loadWords(Value pointer, int64_t count, Value condition,
 
 void Emitter::copyAsync(Value to, Value from, int64_t bytes, Int read,
                         Value condition) {
+  beginAccess(from);
   // Only whole chunks can bypass the L1 cache.
   auto caching = bytes == chunkBytes ? NVVM::LoadCacheModifierKind::CG
                                      : NVVM::LoadCacheModifierKind::CA;
@@ -365,10 +404,10 @@ Value Emitter::shuffleXor(Value value, int64_t mask) {
                               NVVM::ShflKind::bfly, UnitAttr());
 }
 
-Values Emitter::loadMatrices(Value pointer) {
+Values Emitter::loadMatrices(Value pointer, bool transposes) {
   return unpackStruct(NVVM::LdMatrixOp::create(
       *this, getStructType(SmallVector<Type>(4, getI32Type())), pointer,
-      /*num=*/4, NVVM::MMALayout::row,
+      /*num=*/4, transposes ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       NVVM::LdStMatrixShapeAttr::get(context, 8, 8),
       NVVM::LdStMatrixEltType::B16));
 }

@@ -12,7 +12,16 @@ class Emitter;
 using Values = llvm::SmallVector<mlir::Value>;
 
 inline constexpr int64_t warpLanes = 32;
+/// Those of a kernel that does not set `Emitter::threads`.
 inline constexpr int64_t blockThreads = 128;
+
+/// What the 32 banks of shared memory serve at once.
+inline constexpr int64_t allBanksBytes = 128;
+
+/// A word that holds the low byte of `code` four times.
+inline int32_t repeatByte(int32_t code) {
+  return static_cast<int32_t>((code & 0xFF) * 0x01010101U);
+}
 
 /// An i32 in a kernel, or a constant, so that index arithmetic reads as
 /// arithmetic and folds as it is built. Division and remainder are unsigned.
@@ -56,7 +65,10 @@ class Emitter : public mlir::ImplicitLocOpBuilder {
 public:
   static constexpr llvm::StringLiteral sharedName = "tiles";
 
-  explicit Emitter(mlir::Location location);
+  /// With `startsEarly`, the kernel may start while the launch before it runs.
+  /// The emitter makes it wait ahead of its first access to the arena, so all
+  /// that it does before then overlaps with that launch.
+  explicit Emitter(mlir::Location location, bool startsEarly = false);
 
   /// A pointer to the first element of `view`, as a new kernel parameter.
   mlir::Value addParameter(const View &view);
@@ -102,7 +114,7 @@ public:
   /// `value` in the lane whose index differs from this one's by `mask`.
   mlir::Value shuffleXor(mlir::Value value, int64_t mask);
   /// Four 8x16-byte matrices, whose rows the lanes point at in turn.
-  Values loadMatrices(mlir::Value pointer);
+  Values loadMatrices(mlir::Value pointer, bool transposes = false);
   /// `sums + a * b` on tensor cores, for fragments of the given types. `shape`
   /// has the rows, columns and depth of the instruction.
   Values multiplyMatrices(llvm::ArrayRef<int64_t> shape,
@@ -120,13 +132,27 @@ public:
   /// A loop that stays rolled. `body` maps the carried values to the next.
   Values loop(int64_t trips, llvm::ArrayRef<mlir::Value> carried,
               llvm::function_ref<Values(Int, Values)> body);
+  /// The same for a `body` that updates the values which `getCarried` points
+  /// at.
+  void
+  loopOver(int64_t trips,
+           llvm::function_ref<llvm::SmallVector<mlir::Value *>()> getCarried,
+           llvm::function_ref<void(Int)> body);
 
   mlir::Region body;
   /// What each parameter points at.
   llvm::SmallVector<View> parameters;
   int64_t sharedBytes = 0;
+  /// Of a block. Set it before `getThread`.
+  int64_t threads = blockThreads;
+  /// How many blocks the registers of a multiprocessor must hold, unless 0.
+  int64_t residentBlocks = 0;
+  const bool startsEarly;
 
 private:
+  /// Precedes each access to memory. Returns whether a load may take the
+  /// non-coherent path, for data that stays the same while the kernel runs.
+  bool beginAccess(mlir::Value pointer);
   /// PTX with side effects, which runs if `condition`. It numbers its results
   /// first, and they start out as `initial`.
   Values inlinePtx(llvm::StringRef text, Values operands,
@@ -136,6 +162,7 @@ private:
   Values unpackStruct(mlir::Value aggregate);
 
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
+  bool hasWaited = false;
 };
 
 } // namespace qfuse::cuda

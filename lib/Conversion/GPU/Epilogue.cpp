@@ -79,12 +79,32 @@ Value cuda::emitExp(Emitter &emitter, Value x) {
                              exponent);
 }
 
+Value cuda::emitDequantize(Emitter &emitter, Int code, Grid grid) {
+  Int steps = code - grid.getChannel().zeroPoint;
+  Value real = arith::SIToFPOp::create(emitter, emitter.getF32Type(),
+                                       steps.materialize(emitter));
+  return arith::MulFOp::create(emitter, real,
+                               emitter.getFloat(grid.getChannel().scale));
+}
+
 /// Whether `op` is `1 / (exp(x) + y)`, which is approximate anyway.
 static bool isLogisticQuotient(Operation *op) {
   return matchPattern(
       op, m_Op<arith::DivFOp>(
               m_OneFloat(),
               m_Op<arith::AddFOp>(m_Op<math::ExpOp>(), matchers::m_Any())));
+}
+
+/// A norm is approximate too, so behind one a product stands in for a division
+/// by a constant. Returns its factor.
+static std::optional<float> findReciprocal(Operation *op) {
+  APFloat divisor(0.0F);
+  if (!isa<kernel::NormalizeOp>(op->getParentOp()) ||
+      !matchPattern(op, m_Op<arith::DivFOp>(matchers::m_Any(),
+                                            m_ConstantFloat(&divisor))))
+    return std::nullopt;
+  float factor = 1 / divisor.convertToFloat();
+  return std::isnormal(factor) ? std::optional(factor) : std::nullopt;
 }
 
 /// The value of `op`, or null if a copy of it will do.
@@ -99,6 +119,12 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
     return emitRound(emitter, round, getOperand(0), {emitter, getOperand(1)});
   if (isa<math::ExpOp>(op))
     return emitExp(emitter, getOperand(0));
+  if (isa<math::Exp2Op>(op))
+    return emitter.instruction("ex2.approx.ftz.f32", emitter.getF32Type(),
+                               getOperand(0));
+  if (std::optional<float> factor = findReciprocal(op))
+    return arith::MulFOp::create(emitter, getOperand(0),
+                                 emitter.getFloat(*factor));
   if (isLogisticQuotient(op))
     return emitter.instruction("rcp.approx.ftz.f32", emitter.getF32Type(),
                                getOperand(1));
@@ -132,10 +158,23 @@ Values Epilogue::evaluate(ArrayRef<Value> arguments) {
       [&](Value value) { return mapping.lookup(value); });
 }
 
+int64_t Epilogue::countWords(int64_t width) const {
+  int64_t words = 0;
+  for (const View &side : operands.sides) {
+    if (!side.buffer)
+      continue;
+    int64_t perWord =
+        side.getElementBytes() > 1
+            ? 1
+            : side.getAccessWidth(operands.axis, std::min<int64_t>(width, 4));
+    words += side.strides[operands.axis] == 0 ? 1 : width / perWord;
+  }
+  return words;
+}
+
 Epilogue::Run Epilogue::begin(Int row, Int column, int64_t width,
                               Value condition) {
-  Run run{row, column, condition,
-          SmallVector<Values>(width, Values(sides.size()))};
+  Run run{row, column, condition, width, SmallVector<Values>(sides.size())};
   for (auto [index, side] : llvm::enumerate(sides)) {
     if (!side)
       continue;
@@ -143,19 +182,23 @@ Epilogue::Run Epilogue::begin(Int row, Int column, int64_t width,
     Values &values = loaded[{index, offset.materialize(emitter),
                              column.materialize(emitter)}];
     if (values.empty())
-      values = side->load(offset, column, width);
-    for (auto [elements, value] : llvm::zip_equal(run.sides, values))
-      elements[index] = value;
+      values = side->fetch(offset, column, width);
+    run.sides[index] = values;
   }
   return run;
 }
 
 SmallVector<Values> Epilogue::compute(const Run &run, ArrayRef<Value> reduced) {
-  SmallVector<Values> results;
-  for (auto [i, elements] : llvm::enumerate(run.sides)) {
-    Values arguments = elements;
+  SmallVector<Values> elements = run.sides, results;
+  for (auto [side, values] : llvm::zip_equal(sides, elements))
+    if (side)
+      values = side->unpack(values, run.width);
+  for (int64_t i : llvm::seq(run.width)) {
+    Values arguments;
     if (!reduced.empty())
-      arguments.insert(arguments.begin(), reduced[i]);
+      arguments.push_back(reduced[i]);
+    for (const Values &values : elements)
+      arguments.push_back(values[i]);
     Values yielded = evaluate(arguments);
     results.resize(yielded.size());
     for (auto [values, value] : llvm::zip_equal(results, yielded))

@@ -4,6 +4,7 @@
 #define QFUSE_LIB_CONVERSION_GPU_EPILOGUE_H
 
 #include "Accessor.h"
+#include "qfuse/Dialect/Ops.h"
 
 namespace qfuse::cuda {
 
@@ -38,6 +39,9 @@ struct Operands {
 /// `exp(x)`, within a few units of the last place.
 mlir::Value emitExp(Emitter &emitter, mlir::Value x);
 
+/// The real value of a code on a grid with one channel.
+mlir::Value emitDequantize(Emitter &emitter, Int code, Grid grid);
+
 class Epilogue {
 public:
   /// Runs will end at or before `columns`.
@@ -46,12 +50,15 @@ public:
   struct Run {
     Int row, column;
     mlir::Value condition;
-    /// For each column, an element of each side. Those of `columnSides` are
-    /// null until the kernel sets them.
+    int64_t width;
+    /// Each side as it was fetched. For those without a buffer, the kernel must
+    /// set an element for each column.
     llvm::SmallVector<Values> sides;
   };
 
-  /// Loads the sides of a run. `row` must exist, but nothing will be stored
+  /// How many registers the fetched sides of a run take.
+  int64_t countWords(int64_t width) const;
+  /// Fetches the sides of a run. `row` must exist, but nothing will be stored
   /// unless `condition`.
   Run begin(Int row, Int column, int64_t width, mlir::Value condition);
   /// The run of each result, from its reductions if the kernel has any.

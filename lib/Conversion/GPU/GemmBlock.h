@@ -15,8 +15,9 @@ struct GemmBlock {
         thread(emitter.getThread()), lane(thread % warpLanes),
         depthWarp(thread / warpLanes % tile.depthWarps),
         columnWarp(thread / (warpLanes * tile.depthWarps) % tile.columnWarps),
-        rowWarp(tile.rowWarps == 1 ? 0
-                                   : thread / (blockThreads / tile.rowWarps)),
+        rowWarp(tile.rowWarps == 1
+                    ? 0
+                    : thread / (emitter.threads / tile.rowWarps)),
         finished{lane, columnWarp} {
     // Sums that pass through shared memory come out by rows, so that a warp
     // stores whole sectors.
@@ -39,6 +40,22 @@ struct GemmBlock {
     firstColumn = columnTile * tile.columns;
     rowTile = take(tiling.rowTiles);
     product = take(gemm.getNumProducts());
+  }
+
+  /// Where the channels that this block reads start, in the input's first
+  /// pixel.
+  Int getFirstInputByte() const {
+    Int first = getOffset(product, gemm.products);
+    if (gemm.bundleColumns == 0)
+      return first;
+    return first + min(firstColumn, gemm.columns - 1) / gemm.bundleColumns *
+                       gemm.tapBytes;
+  }
+  /// Whether this thread has a chunk, if each takes one of so many `bytes`.
+  mlir::Value hasChunkBelow(int64_t bytes) const {
+    return bytes < emitter.threads * chunkBytes
+               ? emitter.isBelow(thread, bytes / chunkBytes)
+               : mlir::Value();
   }
 
   Emitter &emitter;

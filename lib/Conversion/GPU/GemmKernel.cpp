@@ -1,6 +1,7 @@
 // The kernel of convolutions and matrix products.
 
 #include "Columns.h"
+#include "Halo.h"
 #include "Im2col.h"
 #include "Kernels.h"
 #include "Patch.h"
@@ -37,11 +38,15 @@ private:
                (rows->getStageBytes() + columns.getStageBytes());
   }
   void chooseUnroll();
+  void copyRows(Step step);
+  void copyColumns(Step step);
   void copy(Step step);
+  void startCopies(int64_t count);
   void loadFragments(int64_t step, int64_t round);
   void emitStep(Step step);
   void emitLoop();
-  void beginRuns(Epilogue &epilogue, function_ref<void(Epilogue::Run)> use);
+  void fetchSides(Epilogue &epilogue, int64_t words);
+  void finish(Epilogue &epilogue);
 
   const GemmBlock &block;
   Program &program;
@@ -56,11 +61,13 @@ private:
   /// Whether the constants wait for a free stage. Else they come with the
   /// first.
   bool constantsFollow;
-  /// Whether there are registers for the fragments of two rounds.
-  bool loadsAhead;
   int64_t unroll = 0, trips = 0;
   /// Those of the next round.
   Values rowFragments, columnFragments;
+  /// The runs that this lane stores, by octet and then column: those that wait
+  /// for their sums, and how many have been begun.
+  std::deque<Epilogue::Run> runs;
+  int64_t numBegun = 0;
 };
 } // namespace
 
@@ -68,6 +75,8 @@ static std::unique_ptr<Rows> createRows(const GemmBlock &block,
                                         Copier &copier) {
   if (block.gemm.producer)
     return std::make_unique<Patch>(block);
+  if (block.tile.hasHalo())
+    return std::make_unique<Halo>(block, copier);
   return std::make_unique<Im2col>(block, copier);
 }
 
@@ -76,10 +85,12 @@ GemmKernel::GemmKernel(const GemmBlock &block, const Architecture &architecture,
     : block(block), program(program), emitter(block.emitter), gemm(block.gemm),
       tile(block.tile), copier(emitter, architecture.hasAsyncCopies()),
       rows(createRows(block, copier)), columns(block, copier, program),
-      sums(block, !architecture.hasAsyncCopies()), steps(block.tiling.steps),
-      constantsFollow(columns.getConstantBytes() > 0 && steps >= tile.stages),
-      loadsAhead(gemm.usesTensorCores() &&
-                 (architecture.hasAsyncCopies() || tile.getLaneSums() < 128)) {
+      sums(block, architecture), steps(block.tiling.steps),
+      constantsFollow(columns.getConstantBytes() > 0 && steps >= tile.stages) {
+  // Left to guess, ptxas spills a few registers to fit one more block. With
+  // this hint it overfills them for a product of floats.
+  if (gemm.usesTensorCores())
+    emitter.residentBlocks = tile.residentBlocks;
   emitter.allocateShared(
       steps < tile.stages ? getStageOffset(steps) + columns.getConstantBytes()
                           : getStageOffset(tile.stages - 1) +
@@ -105,12 +116,8 @@ void GemmKernel::chooseUnroll() {
     trips = 0;
 }
 
-void GemmKernel::copy(Step step) {
+void GemmKernel::copyRows(Step step) {
   int64_t stage = getStageOffset(step.first), period = rows->getPeriod();
-  if (step.first == steps) {
-    columns.copyConstants(stage);
-    return copier.commit();
-  }
   if (period != 0 && (trips == 0 || unroll % period == 0) &&
       (tile.splits == 1 || steps % period == 0))
     rows->copy(step.first,
@@ -118,10 +125,42 @@ void GemmKernel::copy(Step step) {
                stage);
   else
     rows->copy(block.split * steps + step.trip * unroll + step.first, 0, stage);
-  columns.copy(step.first, step.trip * unroll, stage + rows->getStageBytes());
+}
+
+void GemmKernel::copyColumns(Step step) {
+  columns.copy(step.first, step.trip * unroll,
+               getStageOffset(step.first) + rows->getStageBytes());
   if (step.first == 0 && !constantsFollow)
     columns.copyConstants(getStageOffset(steps));
+}
+
+void GemmKernel::copy(Step step) {
+  if (step.first == steps) {
+    columns.copyConstants(getStageOffset(steps));
+  } else {
+    copyRows(step);
+    copyColumns(step);
+  }
   copier.commit();
+}
+
+/// Starts the first `count` steps. A kernel that starts early asks for all
+/// their weights first, since those need not wait for the launch before.
+void GemmKernel::startCopies(int64_t count) {
+  auto all = llvm::seq(count);
+  bool weightsLead = emitter.startsEarly && !gemm.factor;
+  if (weightsLead)
+    for (int64_t step : all)
+      copyColumns({step});
+  rows->prepare(llvm::map_to_vector(
+      all, [&](int64_t step) { return getStageOffset(step); }));
+  for (int64_t step : all) {
+    copyRows({step});
+    if (!weightsLead)
+      copyColumns({step});
+    copier.commit();
+  }
+  rows->fill();
 }
 
 void GemmKernel::loadFragments(int64_t step, int64_t round) {
@@ -139,7 +178,7 @@ void GemmKernel::emitStep(Step step) {
     // Past this barrier the next stage has arrived, and nobody reads this one.
     copier.await(std::min(refill, end) - next - 1);
     emitter.barrier();
-    if (loadsAhead && next < steps)
+    if (tile.loadsAhead && next < steps)
       loadFragments(next, 0);
     if (refill < end)
       copy({refill, step.trip});
@@ -147,19 +186,19 @@ void GemmKernel::emitStep(Step step) {
   // Rounds that every warp would spend on the zeros past the end are left out.
   int64_t rounds = std::min(
       tile.getRounds(),
-      divideCeilSigned(gemm.getDepth() - step.first * tile.depth, mmaDepth));
+      divideCeilSigned(block.tiling.depth - step.first * tile.depth, mmaDepth));
   for (int64_t round : llvm::seq(rounds)) {
-    if (!loadsAhead)
+    if (!tile.loadsAhead)
       loadFragments(step.first, round);
     Values a = std::exchange(rowFragments, {}),
            b = std::exchange(columnFragments, {});
-    if (!loadsAhead)
+    if (!tile.loadsAhead)
       sums.multiply(a, b);
     if (round + 1 == rounds)
       advance();
-    else if (loadsAhead)
+    else if (tile.loadsAhead)
       loadFragments(step.first, round + 1);
-    if (loadsAhead)
+    if (tile.loadsAhead)
       sums.multiply(a, b);
   }
 }
@@ -172,92 +211,88 @@ void GemmKernel::emitLoop() {
       all.push_back(&fragment);
     return all;
   };
-  auto save = [&] {
-    return llvm::map_to_vector(getRegisters(), [](Value *own) { return *own; });
-  };
-  auto restore = [&](const Values &values) {
-    for (auto [own, value] : llvm::zip_equal(getRegisters(), values))
-      *own = value;
-  };
-  restore(emitter.loop(trips, save(), [&](Int trip, const Values &carried) {
-    restore(carried);
+  emitter.loopOver(trips, getRegisters, [&](Int trip) {
     for (int64_t step : llvm::seq(unroll))
       emitStep({step, trip});
-    return save();
-  }));
+  });
 }
 
-/// Begins the runs that this lane stores, by octet and then column.
-void GemmKernel::beginRuns(Epilogue &epilogue,
-                           function_ref<void(Epilogue::Run)> use) {
-  SmallVector<Int> starts;
-  for (int64_t i = 0; i < 2 * tile.getColumnMmas(); i += tile.runWidth)
-    starts.push_back(block.firstColumn +
-                     block.finished.columnWarp * tile.getWarpColumns() +
-                     tile.getChannel(block.lane % 4, i));
+/// Begins further runs, while the sides of all that wait fit in `words`.
+void GemmKernel::fetchSides(Epilogue &epilogue, int64_t words) {
   int64_t keptRows = tile.getWarpRows() / tile.depthWarps;
+  int64_t runsPerRow = 2 * tile.getColumnMmas() / tile.runWidth;
   Int laneRow = block.rowWarp * tile.getWarpRows() +
                 block.depthWarp * keptRows + block.finished.lane / 4;
-  for (int64_t ahead = 0; ahead < keptRows; ahead += 8) {
-    Rows::Row row = rows->locate(laneRow + ahead);
-    for (Int column : starts)
-      use(epilogue.begin(row.index, column, tile.runWidth, row.exists));
+  Int warpColumn =
+      block.firstColumn + block.finished.columnWarp * tile.getWarpColumns();
+  int64_t runWords = std::max<int64_t>(epilogue.countWords(tile.runWidth), 1);
+  for (; numBegun < keptRows / 8 * runsPerRow &&
+         (std::ssize(runs) + 1) * runWords <= words;
+       ++numBegun) {
+    Rows::Row row = rows->locate(laneRow + numBegun / runsPerRow * 8);
+    Int column =
+        warpColumn +
+        tile.getChannel(block.lane % 4, numBegun % runsPerRow * tile.runWidth);
+    runs.push_back(
+        epilogue.begin(row.index, column, tile.runWidth, row.exists));
+  }
+}
+
+/// Loads from the arena cannot pass stores, so sides are fetched well ahead.
+void GemmKernel::finish(Epilogue &epilogue) {
+  constexpr int64_t wordsAhead = 32;
+  int64_t runWords = epilogue.countWords(tile.runWidth);
+  Columns::Constants constants = columns.loadConstants(getStageOffset(steps));
+  Values totals = sums.complete(constants.zeroPoints, program);
+  for (size_t done = 0; done < totals.size(); done += tile.runWidth) {
+    fetchSides(epilogue, runWords == 0 ? 1 : std::max(wordsAhead, runWords));
+    auto cut = [&](ArrayRef<Value> perColumn) {
+      return Values(perColumn.slice(done % perColumn.size(), tile.runWidth));
+    };
+    Values reduced(ArrayRef(totals).slice(done, tile.runWidth));
+    if (!constants.terms.empty())
+      for (Values terms = cut(constants.terms);
+           auto [sum, term] : llvm::zip_equal(reduced, terms))
+        sum = add(emitter, sum, term);
+    for (auto [side, values] :
+         llvm::zip_equal(block.operands.columnSides, constants.sides))
+      runs.front().sides[side.first] = cut(values);
+    epilogue.finish(runs.front(), reduced);
+    runs.pop_front();
   }
 }
 
 void GemmKernel::emit() {
-  const Operands &operands = block.operands;
   int64_t started = std::min(tile.stages, steps);
-  for (int64_t step : llvm::seq(started))
-    copy({step});
-  rows->fill();
+  startCopies(started);
 
-  // Where registers allow, the sides load while the first stage does.
-  constexpr int64_t maxEarlyOutputs = 32, maxEarlySides = 2;
-  Epilogue epilogue(emitter, operands, block.tiling.columnTiles * tile.columns);
-  SmallVector<Epilogue::Run> runs;
-  size_t loadedSides = operands.sides.size() - operands.columnSides.size();
-  if (tile.rows * tile.columns / blockThreads <= maxEarlyOutputs &&
-      loadedSides > 0 && loadedSides <= maxEarlySides && tile.splits == 1 &&
-      gemm.usesTensorCores() &&
-      (tile.getLaneSums() <= maxEarlyOutputs || gemm.isUniform(tile.depth)))
-    beginRuns(epilogue,
-              [&](Epilogue::Run run) { runs.push_back(std::move(run)); });
-
+  // Where registers allow, sides load while the last steps are multiplied.
+  Epilogue epilogue(emitter, block.operands,
+                    block.tiling.columnTiles * tile.columns);
+  bool hasRoom = epilogue.countWords(tile.runWidth) > 0 && tile.splits == 1 &&
+                 gemm.usesTensorCores() && tile.loadsAhead &&
+                 (tile.getLaneSums() <= 32 || tile.hasHalo() ||
+                  gemm.isUniform(tile.depth));
+  int64_t earlyWords = !hasRoom ? 0 : tile.getLaneSums() < 128 ? 32 : 16;
+  if (trips == 0)
+    fetchSides(epilogue, earlyWords);
   copier.await(started - 1);
   emitter.barrier();
-  if (loadsAhead)
+  if (tile.loadsAhead)
     loadFragments(0, 0);
-  if (trips > 0)
+  if (trips > 0) {
     emitLoop();
+    fetchSides(epilogue, earlyWords);
+  }
   for (int64_t step : llvm::seq(trips * unroll, steps))
     emitStep({step});
-
-  Columns::Constants constants = columns.loadConstants(getStageOffset(steps));
-  Values totals = sums.complete(constants.zeroPoints, program);
-  size_t done = 0;
-  auto finish = [&](Epilogue::Run run) {
-    Values reduced;
-    for (Values &sides : run.sides) {
-      size_t column = done % (2 * tile.getColumnMmas());
-      reduced.push_back(totals[done++]);
-      if (!constants.terms.empty())
-        reduced.back() = add(emitter, reduced.back(), constants.terms[column]);
-      for (auto [side, values] :
-           llvm::zip_equal(operands.columnSides, constants.sides))
-        sides[side.first] = values[column];
-    }
-    epilogue.finish(run, reduced);
-  };
-  if (runs.empty())
-    beginRuns(epilogue, finish);
-  else
-    llvm::for_each(runs, finish);
+  finish(epilogue);
 }
 
 int64_t cuda::emitGemm(Emitter &emitter, const Operands &operands,
                        const Gemm &gemm, const Tile &tile,
                        const Architecture &architecture, Program &program) {
+  emitter.threads = tile.getThreads();
   GemmBlock block(emitter, gemm, operands, tile);
   GemmKernel(block, architecture, program).emit();
   return block.tiling.blocks;

@@ -8,7 +8,6 @@ using namespace qfuse::cuda;
 /// The offset of byte `k` of a row in a tile of A. Chunks are permuted within
 /// each row so that the same chunk of eight adjacent rows covers all banks.
 static Int swizzle(const Tile &tile, Int row, Int k) {
-  constexpr int64_t allBanksBytes = 128;
   int64_t permuted = std::min(tile.depth, allBanksBytes);
   Int phase = row / (allBanksBytes / permuted) % (permuted / chunkBytes);
   return row * tile.depth + (k ^ phase * chunkBytes);
@@ -48,10 +47,9 @@ Int Im2col::getPaddedTaps(Int row) {
 }
 
 Im2col::Im2col(const GemmBlock &block, Copier &copier)
-    : block(block), copier(copier), emitter(block.emitter), gemm(block.gemm),
-      tile(block.tile), rowsPerPass(blockThreads * gemm.granule / tile.depth),
-      isUniform(gemm.isUniform(tile.depth)),
-      firstRow(block.rowTile * tile.rows) {
+    : Rows(block), copier(copier),
+      rowsPerPass(tile.getThreads() * gemm.granule / tile.depth),
+      isUniform(gemm.isUniform(tile.depth)) {
   int64_t threadsPerRow = tile.depth / gemm.granule;
   Int threadRow = block.thread / threadsPerRow;
   threadK = block.thread % threadsPerRow * gemm.granule;
@@ -59,20 +57,16 @@ Im2col::Im2col(const GemmBlock &block, Copier &copier)
       emitter.advance(block.shared, swizzle(tile, threadRow, threadK));
 
   SmallVector<Dimension> pixels{gemm.batch};
-  Int start =
-      getOffset(block.product, gemm.products) + (isUniform ? threadK : 0);
+  Int start = block.getFirstInputByte() + (isUniform ? threadK : 0);
   for (const Slide &slide : gemm.slides) {
     pixels.push_back({slide.count, slide.stride * slide.pitch});
     start = start - slide.padBefore * slide.pitch;
   }
-  if (gemm.bundleColumns != 0)
-    start = start + min(block.firstColumn, gemm.columns - 1) /
-                        gemm.bundleColumns * gemm.tapBytes;
   pixels = collapse(pixels);
 
   Value input = emitter.addParameter(gemm.input);
   for (int64_t ahead = 0; ahead < tile.rows; ahead += rowsPerPass) {
-    Int row = firstRow + threadRow + ahead;
+    Int row = block.rowTile * tile.rows + threadRow + ahead;
     Source source{.paddedTaps = getPaddedTaps(row)};
     if (int64_t rest = gemm.getRows() % tile.rows;
         rest != 0 && ahead + rowsPerPass > rest)
@@ -162,13 +156,4 @@ Values Im2col::loadFragments(int64_t, int64_t round, int64_t stageOffset) {
       values.append(
           emitter.load(locate(2 * round + half, row), emitter.getF32Type(), 4));
   return values;
-}
-
-Rows::Row Im2col::locate(Int row) {
-  Row found{firstRow + row};
-  if (gemm.getRows() % tile.rows != 0)
-    found = {min(found.index, gemm.getRows() - 1),
-             emitter.isBelow(found.index, gemm.getRows())};
-  found.index = found.index + block.product * gemm.getRows();
-  return found;
 }

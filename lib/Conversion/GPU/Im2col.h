@@ -19,7 +19,6 @@ public:
   void copy(Int step, Int periods, int64_t stageOffset) override;
   Values loadFragments(int64_t step, int64_t round,
                        int64_t stageOffset) override;
-  Row locate(Int row) override;
 
 private:
   Int getPaddedTaps(Int row);
@@ -34,15 +33,10 @@ private:
     mlir::Value exists;
   };
 
-  const GemmBlock &block;
   Copier &copier;
-  Emitter &emitter;
-  const Gemm &gemm;
-  const Tile &tile;
   int64_t rowsPerPass;
   /// Whether all threads are at the same tap in each step.
   bool isUniform;
-  Int firstRow;
   /// This thread's first byte within a step.
   Int threadK;
   mlir::Value destination;

@@ -17,18 +17,22 @@ bool Launches::canJoin(const Launch &launch, const Part &part) const {
   bool areAlike = true;
   for (const Part &other : launch) {
     blocks += other.blocks;
-    areAlike &= other.kind.tile == part.kind.tile;
+    areAlike &= other.kind.tile == part.kind.tile &&
+                other.kind.onTensorCores == part.kind.onTensorCores;
   }
-  return maxBlocks > 0 && launch.size() < maxParts &&
-         (areAlike || blocks <= maxBlocks);
+  return options.maxBlocks > 0 && launch.size() < maxParts &&
+         launch.front().emitter->threads == part.emitter->threads &&
+         (areAlike || blocks <= options.maxBlocks);
 }
 
 void Launches::add(const LaunchKind &kind, Location location,
                    ArrayRef<Output> outputs,
                    function_ref<int64_t(Emitter &)> emit) {
+  if (options.onlyProducts && kind.tile.empty())
+    return;
   // Kernels are shared between nodes, so only their launches have locations.
-  auto emitter =
-      std::make_unique<Emitter>(UnknownLoc::get(location.getContext()));
+  auto emitter = std::make_unique<Emitter>(
+      UnknownLoc::get(location.getContext()), options.startEarly);
   int64_t blocks = emit(*emitter);
 
   // Moving far ahead would keep its results in memory for long.
@@ -49,9 +53,14 @@ void Launches::add(const LaunchKind &kind, Location location,
 }
 
 void Launches::launchTogether(Launch &launch) {
-  Emitter whole(launch.front().emitter->getLoc());
+  const Emitter &first = *launch.front().emitter;
+  Emitter whole(first.getLoc(), options.startEarly);
+  whole.threads = first.threads;
+  // Left to guess, ptxas spills a few registers to fit one more block.
+  whole.residentBlocks =
+      std::max<int64_t>(first.residentBlocks, 2 * blockThreads / whole.threads);
   Int index = whole.getBlockIndex();
-  LaunchKind kind{.isPacked = true};
+  LaunchKind kind;
   llvm::SetVector<StringRef> families;
   SmallVector<Location> locations;
   int64_t blocks = 0;
@@ -73,6 +82,9 @@ void Launches::launchTogether(Launch &launch) {
     whole.setInsertionPointToStart(branch.elseBlock());
 
     whole.sharedBytes = std::max(whole.sharedBytes, part.emitter->sharedBytes);
+    if (part.emitter->residentBlocks > 0)
+      whole.residentBlocks =
+          std::min(whole.residentBlocks, part.emitter->residentBlocks);
     families.insert(part.kind.family);
     locations.push_back(part.location);
     kind.onTensorCores |= part.kind.onTensorCores;
@@ -80,6 +92,9 @@ void Launches::launchTogether(Launch &launch) {
       kind.tile = part.kind.tile;
   }
   whole.setInsertionPointToEnd(&whole.body.front());
+  // That hint makes it overfill them for a product of floats.
+  if (!kind.tile.empty() && !kind.onTensorCores)
+    whole.residentBlocks = 0;
   kind.family = llvm::join(families, "+");
   program.launch(whole, blocks, kind, whole.getFusedLoc(locations));
 }

@@ -13,10 +13,16 @@ namespace qfuse::cuda {
 /// earliest launch that can take it, in which it gets a range of the blocks.
 class Launches {
 public:
-  /// Kernels of different tiles share a launch only up to `maxBlocks`. With 0,
-  /// none shares one.
-  Launches(Program &program, int64_t maxBlocks)
-      : program(program), maxBlocks(maxBlocks) {}
+  struct Options {
+    /// Kernels of different tiles share a launch only up to so many blocks.
+    /// With 0, none shares one.
+    int64_t maxBlocks;
+    bool startEarly;
+    /// Leaves out all kernels but those with a tile.
+    bool onlyProducts;
+  };
+  Launches(Program &program, Options options)
+      : program(program), options(options) {}
 
   /// `emit` fills the kernel, and returns its number of blocks. Each byte of a
   /// tensor must be written once, by a kernel that is added before its readers.
@@ -39,7 +45,7 @@ private:
   void launchTogether(Launch &launch);
 
   Program &program;
-  int64_t maxBlocks;
+  Options options;
   std::vector<Launch> launches;
   /// For each buffer, the launch after the last that writes it.
   llvm::DenseMap<mlir::Value, size_t> ready;

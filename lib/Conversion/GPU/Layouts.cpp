@@ -2,6 +2,8 @@
 
 #include "Layouts.h"
 
+#include "Attention.h"
+
 using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
@@ -19,7 +21,7 @@ static std::optional<unsigned> getOwnAxis(Operation *op) {
   return kernel ? getChannelAxis(kernel) : std::nullopt;
 }
 
-Layouts::Layouts(Block &body) {
+Layouts::Layouts(Block &body, bool allowsHalves) : allowsHalves(allowsHalves) {
   for (Operation &op : body.without_terminator())
     flowForwards(&op);
   for (Operation &op : llvm::reverse(body.without_terminator()))
@@ -72,7 +74,9 @@ void Layouts::flowBackwards(Operation *op) {
   Extents shape = getExtents(op->getResult(0).getType());
   ValueRange operands = op->getOperands();
   if (auto matmul = dyn_cast<kernel::MatMulOp>(op)) {
-    // Its weight may have any layout.
+    // Outside attention, its weight may have any layout.
+    if (auto attention = Attention::find(op, allowsHalves))
+      wish(matmul.getWeight(), attention->getChannelAxis(matmul));
     wish(matmul.getInput(), matmul.getInput().getType().getRank() - 1);
     operands = matmul.getSides();
   }

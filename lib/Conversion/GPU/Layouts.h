@@ -17,7 +17,7 @@ std::optional<unsigned> getChannelAxis(kernel::KernelOpInterface op);
 /// that gets another layout than it needs makes a copy.
 class Layouts {
 public:
-  explicit Layouts(mlir::Block &body);
+  Layouts(mlir::Block &body, bool allowsHalves);
 
   /// The axis that some reader wants packed.
   std::optional<unsigned> getWish(mlir::Value value) const;
@@ -28,6 +28,7 @@ private:
   void flowForwards(mlir::Operation *op);
   void flowBackwards(mlir::Operation *op);
 
+  bool allowsHalves;
   llvm::DenseMap<mlir::Value, std::optional<unsigned>> wishes, preferences;
 };
 

@@ -72,13 +72,8 @@ Values NormKernel::load(Int pass) {
       accessor.load(accessor.getRowOffset(row), getColumn(pass), width);
   if (!grid)
     return run;
-  for (Value &element : run) {
-    Int steps = Int(emitter, element) - grid.getChannel().zeroPoint;
-    element = apply<arith::MulFOp>(
-        arith::SIToFPOp::create(emitter, emitter.getF32Type(),
-                                steps.materialize(emitter)),
-        emitter.getFloat(grid.getChannel().scale));
-  }
+  for (Value &element : run)
+    element = emitDequantize(emitter, {emitter, element}, grid);
   return run;
 }
 

@@ -58,8 +58,7 @@ int64_t Patch::getResidentBytes() const {
   return llvm::alignTo(4 * countPixels(gemm), 4 * warpLanes);
 }
 
-Patch::Patch(const GemmBlock &block)
-    : block(block), emitter(block.emitter), gemm(block.gemm) {
+Patch::Patch(const GemmBlock &block) : Rows(block) {
   auto [down, across] = gemm.slides;
   int64_t tilesDown = divideCeilSigned(down.count, height),
           tilesAcross = divideCeilSigned(across.count, width);
@@ -70,7 +69,7 @@ Patch::Patch(const GemmBlock &block)
 
   Extent extent(gemm);
   Int pixel =
-      block.rowWarp * (block.tile.getRowMmas() * down.stride * extent.columns) +
+      block.rowWarp * (tile.getRowMmas() * down.stride * extent.columns) +
       block.lane / 4 * across.stride + block.lane % 4 * across.dilation;
   fragments = emitter.advance(block.shared, (pixel + extent.skew) * 4);
 }
@@ -81,7 +80,7 @@ void Patch::fill() {
   int64_t runsPerRow = extent.columns / extent.run,
           runs = extent.rows * runsPerRow;
   int64_t channels = gemm.producer->sides.front().shape[1];
-  Value padding = emitter.getInt((gemm.zeroPoint & 0xFF) * int64_t{0x01010101});
+  Value padding = emitter.getInt(repeatByte(gemm.zeroPoint));
   Epilogue producer(emitter, *gemm.producer, across.extent);
 
   // All loads come first, so that they are in flight together.
@@ -92,7 +91,7 @@ void Patch::fill() {
   };
   auto begin = [&](int64_t first) {
     Pass pass{block.thread + first};
-    if (first + blockThreads > runs) {
+    if (first + emitter.threads > runs) {
       pass.exists = emitter.isBelow(pass.run, runs);
       pass.run = min(pass.run, runs - 1);
     }
@@ -123,10 +122,10 @@ void Patch::fill() {
   };
   constexpr int64_t maxPixelsInFlight = 8;
   SmallVector<Pass> passes;
-  for (int64_t first = 0; first < runs; first += blockThreads) {
+  for (int64_t first = 0; first < runs; first += emitter.threads) {
     passes.push_back(begin(first));
     if (std::ssize(passes) * extent.run >= maxPixelsInFlight ||
-        first + blockThreads >= runs)
+        first + emitter.threads >= runs)
       llvm::for_each(std::exchange(passes, {}), finish);
   }
 }
@@ -134,9 +133,9 @@ void Patch::fill() {
 Values Patch::loadFragments(int64_t step, int64_t round, int64_t) {
   auto [down, across] = gemm.slides;
   int64_t pitch = Extent(gemm).columns;
-  int64_t first = (step * block.tile.depth + round * mmaDepth) / 4;
+  int64_t first = (step * tile.depth + round * mmaDepth) / 4;
   Values words;
-  for (int64_t row : llvm::seq(block.tile.getRowMmas()))
+  for (int64_t row : llvm::seq(tile.getRowMmas()))
     for (int64_t tap : {first, first + 4})
       for (int64_t column : {0, 8}) {
         int64_t pixel =

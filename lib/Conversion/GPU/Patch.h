@@ -29,9 +29,6 @@ public:
   Row locate(Int row) override;
 
 private:
-  const GemmBlock &block;
-  Emitter &emitter;
-  const Gemm &gemm;
   /// The first output pixel.
   Int image, top, left;
   mlir::Value fragments;

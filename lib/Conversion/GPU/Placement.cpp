@@ -2,6 +2,7 @@
 
 #include "Placement.h"
 
+#include "Attention.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -83,22 +84,38 @@ void Placement::handOn(Operation *op, Inverse invert) {
   needs[result] = own;
 }
 
+/// The heads of attention are a transposed view of a product's result. They
+/// keep its order where that has the right axis packed, so that the product can
+/// store them.
+View Placement::allocateHalves(Value value) {
+  auto getType = [](Value tensor) {
+    return cast<ShapedType>(tensor.getType())
+        .clone(Float16Type::get(tensor.getContext()));
+  };
+  std::optional<unsigned> packed = layouts.getPackedAxis(value);
+  auto transpose = value.getDefiningOp<TransposeOp>();
+  if (!transpose || !packed)
+    return program.allocate(getType(value), packed);
+  ArrayRef<int64_t> order = transpose.getPermutation();
+  return program.allocate(getType(transpose.getInput()), order[*packed])
+      .transpose(order);
+}
+
 void Placement::visitAnchor(Operation *op) {
   if (!allowsHalves || !getElementTypeOrSelf(op->getOperand(0)).isF32()) {
     for (Value operand : op->getOperands())
       needs[operand].isRead = true;
     return;
   }
+  std::optional<Attention> attention = Attention::find(op, allowsHalves);
   for (Value side : op->getOperands().drop_front(2))
     needs[side].isRead = true;
   for (Value operand :
        op->getOperands().take_front(hasPackedWeight(op) ? 1 : 2)) {
-    if (halves.contains(operand))
-      continue;
-    auto type = cast<ShapedType>(operand.getType());
-    addDuty(operand, *(halves[operand] = program.allocate(
-                           type.clone(Float16Type::get(op->getContext())),
-                           layouts.getPackedAxis(operand))));
+    bool staysInRegisters =
+        attention && operand == attention->softmax.getResult(0);
+    if (!staysInRegisters && !halves.contains(operand))
+      addDuty(operand, *(halves[operand] = allocateHalves(operand)));
   }
 }
 

@@ -43,6 +43,7 @@ private:
   using Inverse = llvm::function_ref<llvm::SmallVector<View>(const View &)>;
 
   void visit(mlir::Operation *op);
+  View allocateHalves(mlir::Value value);
   void visitAnchor(mlir::Operation *op);
   void visitConcat(ConcatOp concat);
   void visitSplit(SplitOp split);

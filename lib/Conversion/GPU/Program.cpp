@@ -93,10 +93,6 @@ View Program::addConstant(ConstantOp constant, std::optional<unsigned> packed) {
   return view;
 }
 
-bool Program::isConstant(Value buffer) {
-  return buffer.getDefiningOp<memref::GetGlobalOp>();
-}
-
 Value Program::getBytes(const View &view, int64_t bytes) {
   MemRefType type = getBufferType(builder, bytes);
   if (view.buffer.getType() == type)
@@ -122,11 +118,11 @@ SymbolRefAttr Program::addKernel(Emitter &emitter, const LaunchKind &kind) {
   auto module = gpu::GPUModuleOp::create(symbols, name);
   auto inside =
       ImplicitLocOpBuilder::atBlockEnd(emitter.getLoc(), module.getBody());
+  // An external array of no size stands for dynamic shared memory.
   if (emitter.sharedBytes > 0)
     LLVM::GlobalOp::create(
-        inside,
-        LLVM::LLVMArrayType::get(inside.getI8Type(), emitter.sharedBytes),
-        /*isConstant=*/false, LLVM::Linkage::Internal, Emitter::sharedName,
+        inside, LLVM::LLVMArrayType::get(inside.getI8Type(), 0),
+        /*isConstant=*/false, LLVM::Linkage::External, Emitter::sharedName,
         Attribute(), /*alignment=*/128,
         static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
 
@@ -142,12 +138,11 @@ SymbolRefAttr Program::addKernel(Emitter &emitter, const LaunchKind &kind) {
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                     inside.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
-                    inside.getDenseI32ArrayAttr({blockThreads, 1, 1}));
-  // Left to guess, ptxas spills a few registers to fit one more block. With
-  // this hint it overfills them for a product of floats.
-  if (kind.tile.empty() ? kind.isPacked : kind.onTensorCores)
+                    inside.getDenseI32ArrayAttr(
+                        {static_cast<int32_t>(emitter.threads), 1, 1}));
+  if (emitter.residentBlocks > 0)
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      inside.getI32IntegerAttr(2));
+                      inside.getI32IntegerAttr(emitter.residentBlocks));
   function->setAttr(familyAttrName, inside.getStringAttr(kind.family));
   IRRewriter rewriter(inside.getContext());
   DominanceInfo dominance;
@@ -179,13 +174,19 @@ void Program::launch(Emitter &emitter, int64_t blocks, const LaunchKind &kind,
     arguments.push_back(getBytes(view, view.getSpanBytes()));
   Value one = getIndex(1);
   gpu::KernelDim3 grid{getIndex(blocks), one, one};
-  gpu::KernelDim3 block{getIndex(blockThreads), one, one};
+  gpu::KernelDim3 block{getIndex(emitter.threads), one, one};
+  Value shared =
+      emitter.sharedBytes == 0
+          ? Value()
+          : arith::ConstantIntOp::create(builder, emitter.sharedBytes, 32);
   auto launch =
       gpu::LaunchFuncOp::create(builder, location, addKernel(emitter, kind),
-                                grid, block, Value(), arguments, Value());
+                                grid, block, shared, arguments, Value());
   launch->setAttr(familyAttrName, builder.getStringAttr(kind.family));
   if (kind.onTensorCores)
     launch->setAttr(tensorCoresAttrName, builder.getUnitAttr());
+  if (emitter.startsEarly)
+    launch->setAttr(startsEarlyAttrName, builder.getUnitAttr());
   if (!kind.tile.empty()) {
     launch->setAttr(tileAttrName, builder.getStringAttr(kind.tile));
     launch->setAttr(problemAttrName, builder.getStringAttr(kind.problem));
@@ -198,6 +199,10 @@ void Program::addResult(Type tensor, const Twine &name) {
       builder.getDictionaryAttr(
           {{typeAttrName, TypeAttr::get(tensor)},
            {QFuseDialect::idAttrName, builder.getStringAttr(name)}}));
+}
+
+void Program::dropResults() {
+  std::ignore = host.eraseResults(BitVector(host.getNumResults(), true));
 }
 
 void Program::finish(ArrayRef<View> outputs) {

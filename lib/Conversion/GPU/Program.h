@@ -15,7 +15,7 @@ struct LaunchKind {
   /// For a matrix product: the name of its tile, and what decides the best
   /// tile.
   std::string tile, problem;
-  bool onTensorCores = false, isPacked = false;
+  bool onTensorCores = false;
 };
 
 /// Builds, beside a model's function, the one that will replace it.
@@ -36,7 +36,6 @@ public:
                     isState);
   }
   View addConstant(ConstantOp constant, std::optional<unsigned> packed);
-  static bool isConstant(mlir::Value buffer);
 
   /// Takes the kernel out of `emitter`. Equal kernels are kept once.
   void launch(Emitter &emitter, int64_t blocks, const LaunchKind &kind,
@@ -44,6 +43,7 @@ public:
 
   /// Adds a result after the model's own.
   void addResult(mlir::Type tensor, const llvm::Twine &name);
+  void dropResults();
   /// Returns the row-major `outputs` and erases the model.
   void finish(llvm::ArrayRef<View> outputs);
 

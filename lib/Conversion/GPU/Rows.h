@@ -10,6 +10,9 @@ namespace qfuse::cuda {
 
 class Rows {
 public:
+  explicit Rows(const GemmBlock &block)
+      : block(block), emitter(block.emitter), gemm(block.gemm),
+        tile(block.tile) {}
   virtual ~Rows() = default;
 
   /// The shared memory that it takes before the ring of stages, and at the
@@ -20,6 +23,8 @@ public:
   /// 0 if they do not.
   virtual int64_t getPeriod() const { return 0; }
 
+  /// Readies the stages that will be used, before any copy into them.
+  virtual void prepare(llvm::ArrayRef<int64_t> /*stageOffsets*/) {}
   /// Fills the resident part, while the copies of the first stages fly.
   virtual void fill() {}
   /// Starts the copies for step `step + periods * getPeriod()`. A last step
@@ -36,7 +41,20 @@ public:
     mlir::Value exists;
   };
   /// The output row of a row of the tile.
-  virtual Row locate(Int row) = 0;
+  virtual Row locate(Int row) {
+    Row found{block.rowTile * tile.rows + row};
+    if (gemm.getRows() % tile.rows != 0)
+      found = {min(found.index, gemm.getRows() - 1),
+               emitter.isBelow(found.index, gemm.getRows())};
+    found.index = found.index + block.product * gemm.getRows();
+    return found;
+  }
+
+protected:
+  const GemmBlock &block;
+  Emitter &emitter;
+  const Gemm &gemm;
+  const Tile &tile;
 };
 
 } // namespace qfuse::cuda

@@ -2,10 +2,13 @@
 
 #include "Scheduler.h"
 
+#include "Attention.h"
+#include "AttentionKernel.h"
 #include "Kernels.h"
 #include "Patch.h"
 #include "Tensors.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -18,13 +21,15 @@ class Scheduler {
 public:
   Scheduler(func::FuncOp model, const Layouts &layouts,
             const TileChooser &tiles, const ConvertToGPUPassOptions &options)
-      : body(model.front()), tiles(tiles), program(model),
+      : body(model.front()), tiles(tiles), options(options), program(model),
         placement(body, layouts, program, options.float16),
-        launches(program,
-                 options.pack ? 4 * tiles.architecture.multiprocessors : 0),
+        launches(program, {options.pack && !options.survey
+                               ? 4 * tiles.architecture.multiprocessors
+                               : 0,
+                           tiles.architecture.canStartEarly(), options.survey}),
         tensors(layouts, placement, program, launches) {}
 
-  LogicalResult run(bool traces);
+  LogicalResult run();
 
 private:
   Operands getOperands(KernelOpInterface op);
@@ -35,6 +40,7 @@ private:
   LogicalResult visitConv(kernel::ConvOp op);
   LogicalResult visitConvTranspose(kernel::ConvTransposeOp op);
   LogicalResult visitMatMul(kernel::MatMulOp op);
+  LogicalResult visitAttention(Attention attention);
   template <typename Op>
   LogicalResult visitPool(Op op, Reduction reduction, StringRef family);
   LogicalResult launch(Operation *op, StringRef family,
@@ -43,10 +49,13 @@ private:
 
   Block &body;
   const TileChooser &tiles;
+  const ConvertToGPUPassOptions &options;
   Program program;
   Placement placement;
   Launches launches;
   Tensors tensors;
+  /// The problems that a survey has launched.
+  llvm::StringSet<> surveyed;
 };
 } // namespace
 
@@ -91,8 +100,14 @@ LogicalResult Scheduler::launchGemm(Operation *op, const Operands &operands,
   if (gemm->producer)
     location =
         FusedLoc::get(op->getContext(), {op->getOperand(0).getLoc(), location});
-  launches.add({op->getName().stripDialect().str(), tile.getName(),
-                describeProblem(*gemm, operands), gemm->usesTensorCores()},
+  std::string problem = describeProblem(*gemm, operands);
+  if (options.survey) {
+    if (!tiles.isPreferred(tile) || !surveyed.insert(problem).second)
+      return success();
+    location = NameLoc::get(StringAttr::get(op->getContext(), problem));
+  }
+  launches.add({op->getName().stripDialect().str(), tile.getName(), problem,
+                gemm->usesTensorCores()},
                location, operands.outputs, [&](Emitter &emitter) {
                  return emitGemm(emitter, operands, *gemm, tile,
                                  tiles.architecture, program);
@@ -144,6 +159,42 @@ LogicalResult Scheduler::visitMatMul(kernel::MatMulOp op) {
   return launchGemm(op, getOperands(op), Gemm::get(op, input, weight));
 }
 
+LogicalResult Scheduler::visitAttention(Attention attention) {
+  kernel::MatMulOp scores = attention.scores, mix = attention.mix;
+  Extents shape = getExtents(mix.getResult(0).getType());
+  auto getTokens = [&](Value value, unsigned channelAxis) {
+    std::optional<View> halves = placement.getHalves(value);
+    View view = halves ? *halves : tensors.getView(value);
+    if (view.getAccessWidth(channelAxis, chunkBytes / view.getElementBytes()) *
+            view.getElementBytes() !=
+        chunkBytes)
+      view = tensors.relayOut(value, view, channelAxis, mix.getLoc());
+    auto order = llvm::to_vector(llvm::seq<int64_t>(view.getRank()));
+    std::swap(order[channelAxis], order.back());
+    view = view.transpose(order);
+    llvm::copy(ArrayRef(view.shape).take_back(2), shape.end() - 2);
+    return view.broadcast(shape);
+  };
+  AttentionInputs inputs{
+      getTokens(scores.getInput(), scores.getInput().getType().getRank() - 1),
+      getTokens(scores.getWeight(), attention.getChannelAxis(scores)),
+      getTokens(mix.getWeight(), attention.getChannelAxis(mix)),
+      {.axis = static_cast<unsigned>(shape.size() - 1)},
+      Grid::of(scores.getResult(0)),
+      Grid::of(mix.getInput())};
+  tensors.addSides(inputs.scores, scores);
+  Operands operands = getOperands(mix);
+  launches.add({.family = "attention", .onTensorCores = true},
+               FusedLoc::get(
+                   mix.getContext(),
+                   {scores.getLoc(), attention.softmax.getLoc(), mix.getLoc()}),
+               operands.outputs, [&](Emitter &emitter) {
+                 return emitAttention(emitter, operands, inputs,
+                                      tiles.architecture);
+               });
+  return success();
+}
+
 LogicalResult
 Scheduler::launch(Operation *op, StringRef family,
                   function_ref<int64_t(Emitter &, const Operands &)> emit) {
@@ -175,6 +226,8 @@ LogicalResult Scheduler::visit(Operation *op) {
       return emit(emitter, operands, input, arguments...);
     });
   };
+  if (auto attention = Attention::find(op, options.float16))
+    return op == attention->mix ? visitAttention(*attention) : success();
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](kernel::ConvOp conv) { return visitConv(conv); })
       .Case([&](kernel::ConvTransposeOp conv) {
@@ -211,7 +264,7 @@ void Scheduler::addTrace(SmallVectorImpl<View> &outputs) {
   launches.flush();
 }
 
-LogicalResult Scheduler::run(bool traces) {
+LogicalResult Scheduler::run() {
   for (BlockArgument argument : body.getArguments()) {
     View view = View::layOut(argument.getType(), std::nullopt);
     view.buffer = program.getInput(argument.getArgNumber());
@@ -227,8 +280,12 @@ LogicalResult Scheduler::run(bool traces) {
   launches.flush();
 
   SmallVector<View> outputs(placement.getResults());
-  if (traces)
+  if (options.trace)
     addTrace(outputs);
+  if (options.survey) {
+    outputs.clear();
+    program.dropResults();
+  }
   program.finish(outputs);
   return success();
 }
@@ -272,8 +329,8 @@ LogicalResult cuda::schedule(func::FuncOp model, const TileChooser &tiles,
   for (Operation &op : model.front())
     if (failed(checkWeight(op)))
       return failure();
-  Layouts layouts(model.front());
+  Layouts layouts(model.front(), options.float16);
   if (failed(checkSizes(model.front(), layouts)))
     return failure();
-  return Scheduler(model, layouts, tiles, options).run(options.trace);
+  return Scheduler(model, layouts, tiles, options).run();
 }

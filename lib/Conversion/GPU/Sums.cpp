@@ -15,9 +15,9 @@ Value cuda::add(Emitter &emitter, Value lhs, Value rhs) {
                                : emitter.createOrFold<arith::AddIOp>(lhs, rhs);
 }
 
-Sums::Sums(const GemmBlock &block, bool isTuring)
+Sums::Sums(const GemmBlock &block, const Architecture &architecture)
     : block(block), emitter(block.emitter), gemm(block.gemm), tile(block.tile),
-      isTuring(isTuring),
+      mma(emitter, architecture, gemm.inputElement, gemm.weightElement),
       sums(tile.getLaneSums(),
            gemm.isInteger() ? emitter.getInt(0) : emitter.getFloat(0)) {
   if (!gemm.weightZeroPoints.empty())
@@ -29,28 +29,6 @@ Sums::Sums(const GemmBlock &block, bool isTuring)
 SmallVector<Value *> Sums::getRegisters() {
   return llvm::to_vector(
       llvm::make_pointer_range(llvm::concat<Value>(sums, rowSums, columnSums)));
-}
-
-void Sums::multiplyOnce(ArrayRef<Value> a, ArrayRef<Value> b,
-                        MutableArrayRef<Value> into) {
-  auto run = [&](ArrayRef<Value> left, ArrayRef<Value> right,
-                 MutableArrayRef<Value> part) {
-    int64_t rows = 4 * part.size(),
-            depth = right.size() * (gemm.isInteger() ? 16 : 8);
-    llvm::copy(emitter.multiplyMatrices({rows, mmaColumns, depth}, left,
-                                        gemm.inputElement, right,
-                                        gemm.weightElement, part),
-               part.begin());
-  };
-  if (!isTuring)
-    return run(a, b, into);
-  for (size_t half : {0, 1}) {
-    if (!gemm.isInteger())
-      run(a.slice(2 * half, 2), b[half], into);
-    else
-      for (size_t octet : {0, 1})
-        run(a[2 * half + octet], b[half], into.slice(2 * octet, 2));
-  }
 }
 
 void Sums::multiplyFloats(ArrayRef<Value> a, ArrayRef<Value> b) {
@@ -76,15 +54,13 @@ void Sums::multiply(ArrayRef<Value> a, ArrayRef<Value> b) {
     for (int64_t n : llvm::seq(rowMmas)) {
       // Going back and forth lets each mma reuse an operand of the last.
       int64_t i = j % 2 == 0 ? n : rowMmas - 1 - n;
-      multiplyOnce(a.slice(4 * i, 4), b.slice(2 * j, 2),
-                   quad(sums, i * columnMmas + j));
+      mma.add(a.slice(4 * i, 4), b.slice(2 * j, 2),
+              quad(sums, i * columnMmas + j));
     }
-  Values ones(4, emitter.getInt(0x01010101));
   for (int64_t i : llvm::seq(rowSums.size() / 4))
-    multiplyOnce(a.slice(4 * i, 4), ArrayRef(ones).take_front(2),
-                 quad(rowSums, i));
+    mma.addRows(a.slice(4 * i, 4), quad(rowSums, i));
   for (int64_t j : llvm::seq(columnSums.size() / 4))
-    multiplyOnce(ones, b.slice(2 * j, 2), quad(columnSums, j));
+    mma.addColumns(b.slice(2 * j, 2), quad(columnSums, j));
 }
 
 void Sums::accumulate(Values &totals, ArrayRef<Value> parts) {
@@ -97,7 +73,7 @@ void Sums::accumulate(Values &totals, ArrayRef<Value> parts) {
 Values Sums::joinWarps(ArrayRef<Value> own) {
   constexpr int64_t quadBytes = warpLanes * chunkBytes;
   int64_t quads = own.size() / 4, kept = quads / tile.depthWarps;
-  Value shared = emitter.allocateShared(quads * blockThreads * chunkBytes);
+  Value shared = emitter.allocateShared(quads * emitter.threads * chunkBytes);
   auto locate = [&](Int quad, Int lane) {
     return emitter.advance(shared, quad * quadBytes + lane * chunkBytes);
   };
@@ -128,7 +104,7 @@ Values Sums::joinWarps(ArrayRef<Value> own) {
 /// The last block to finish adds all parts in their own order, so that a sum of
 /// floats too is the same in every run.
 Values Sums::joinBlocks(ArrayRef<Value> own, Program &program) {
-  constexpr int64_t quadBytes = blockThreads * chunkBytes;
+  int64_t quadBytes = emitter.threads * chunkBytes;
   int64_t quads = own.size() / 4, partBytes = quads * quadBytes;
   Value first = emitter.advance(
       emitter.addParameter(

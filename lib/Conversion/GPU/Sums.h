@@ -11,8 +11,7 @@ class Program;
 
 class Sums {
 public:
-  /// Turing's instructions are a half or a quarter of the later ones.
-  Sums(const GemmBlock &block, bool isTuring);
+  Sums(const GemmBlock &block, const Architecture &architecture);
 
   /// Adds one round, from the fragments of A and B.
   void multiply(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b);
@@ -27,9 +26,6 @@ public:
   Values complete(llvm::ArrayRef<mlir::Value> zeroPoints, Program &program);
 
 private:
-  void multiplyOnce(llvm::ArrayRef<mlir::Value> a,
-                    llvm::ArrayRef<mlir::Value> b,
-                    llvm::MutableArrayRef<mlir::Value> into);
   void multiplyFloats(llvm::ArrayRef<mlir::Value> a,
                       llvm::ArrayRef<mlir::Value> b);
   void accumulate(Values &totals, llvm::ArrayRef<mlir::Value> parts);
@@ -40,7 +36,7 @@ private:
   Emitter &emitter;
   const Gemm &gemm;
   const Tile &tile;
-  bool isTuring;
+  Mma mma;
   /// Four for each mma, by row and then column.
   Values sums;
   /// Where a zero point needs them: the same for A times ones, and ones times

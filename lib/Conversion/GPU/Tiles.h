@@ -4,15 +4,10 @@
 #define QFUSE_LIB_CONVERSION_GPU_TILES_H
 
 #include "Gemm.h"
-#include "qfuse/Conversion/GPU/Architecture.h"
+#include "Mma.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace qfuse::cuda {
-
-/// The shape of one `mma.sync`, with its depth in bytes. With g = lane / 4 and
-/// t = lane % 4, a lane's four sums are columns 2t and 2t + 1 of row g, then of
-/// row g + 8.
-inline constexpr int64_t mmaRows = 16, mmaColumns = 8, mmaDepth = 32;
 
 /// A block computes `rows` x `columns` sums, over `depth` bytes of each per
 /// step.
@@ -22,11 +17,23 @@ struct Tile {
   int64_t rowWarps, columnWarps, depthWarps;
   /// How many steps shared memory holds.
   int64_t stages;
+  /// If not 0, the rows come from a `Halo`, and a step has a slice of the
+  /// channels for each of so many taps.
+  int64_t taps = 0;
   /// How many blocks share the depth.
   int64_t splits = 1;
   /// How many adjacent channels a lane holds, and so stores at once.
   int64_t runWidth = 0;
+  /// How many blocks a multiprocessor holds at once.
+  int64_t residentBlocks = 0;
+  /// Whether there are registers for the fragments of two rounds.
+  bool loadsAhead = false;
 
+  bool hasHalo() const { return taps != 0; }
+  int64_t getSliceBytes() const { return hasHalo() ? depth / taps : depth; }
+  int64_t getThreads() const {
+    return rowWarps * columnWarps * depthWarps * warpLanes;
+  }
   int64_t getWarpRows() const { return rows / rowWarps; }
   int64_t getWarpColumns() const { return columns / columnWarps; }
   int64_t getLaneSums() const {
@@ -53,7 +60,8 @@ struct Tile {
                       inWarp / mmaColumns * 2 + column % 2);
   }
 
-  /// "ROWSxCOLUMNSxDEPTH", and "/SPLITS" if there are several.
+  /// "ROWSxCOLUMNSxSLICE", then "w8" for eight warps, "h" for a halo, and
+  /// "/SPLITS" if there are several.
   std::string getName() const;
 };
 
@@ -65,6 +73,8 @@ struct Tiling {
   int64_t rowTiles;
   /// They cover the outputs' spare room too.
   int64_t columnTiles;
+  /// Of the whole product. A halo pads each tap to whole slices.
+  int64_t depth;
   /// Of one block.
   int64_t steps;
   int64_t blocks;
@@ -84,6 +94,10 @@ public:
 
   /// The tile with the lowest estimated cost.
   Tile choose(const Gemm &gemm, const Operands &operands) const;
+
+  bool isPreferred(const Tile &tile) const {
+    return tile.getName() == preferred.lookup("");
+  }
 
   Architecture architecture;
 

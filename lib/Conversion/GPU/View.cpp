@@ -2,6 +2,7 @@
 
 #include "View.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
 
 using namespace mlir;
@@ -57,6 +58,10 @@ static SmallVector<Dimension> collapseAll(const View &view) {
   for (auto [extent, stride] : llvm::zip_equal(view.shape, view.strides))
     dimensions.push_back({extent, stride});
   return collapse(dimensions);
+}
+
+bool View::isConstant() const {
+  return buffer.getDefiningOp<memref::GetGlobalOp>();
 }
 
 bool View::isRowMajor() const {

@@ -43,6 +43,8 @@ struct View {
   /// The bytes from the first element to the end of the last.
   int64_t getSpanBytes() const;
   bool isRowMajor() const;
+  /// Whether it lies among the weights, and not in the arena.
+  bool isConstant() const;
   bool hasSpareRoom() const { return room != shape; }
   /// The axis along which elements are adjacent, if there is one.
   std::optional<unsigned> getUnitAxis() const;

@@ -63,7 +63,7 @@ FailureOr<runtime::Engine> qfuse::compileToEngine(ModuleOp module,
   auto passes = PassManager::on<ModuleOp>(module.getContext());
   passes.addPass(
       createConvertToGPUPass({options.arch, options.tiles, options.float16,
-                              options.pack, options.trace}));
+                              options.pack, options.trace, options.survey}));
   if (failed(passes.run(*lowered)))
     return failure();
 

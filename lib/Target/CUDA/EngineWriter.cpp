@@ -146,6 +146,9 @@ LogicalResult EngineWriter::write(EngineInfo &info) {
         ", ");
     launch.grid = getExtents(op.getGridSizeOperandValues());
     launch.block = getExtents(op.getBlockSizeOperandValues());
+    if (Value bytes = op.getDynamicSharedMemorySize())
+      launch.dynamicSharedBytes = *getConstantIntValue(bytes);
+    launch.startsEarly = op->hasAttr(startsEarlyAttrName);
     for (Value buffer : op.getKernelOperands())
       launch.arguments.push_back(locate(buffer));
     auto getText = [&](StringRef name) {

@@ -38,6 +38,9 @@ void qfuse::registerCudaTranslations() {
                             cl::desc("Let independent kernels share a launch"));
   static cl::opt<bool> trace("trace",
                              cl::desc("Also return each kernel's results"));
+  static cl::opt<bool> survey(
+      "survey",
+      cl::desc("For timing: launch only the products that --tile fits"));
 
   auto add = [](StringRef name, StringRef description, auto write) {
     TranslateFromMLIRRegistration(
@@ -49,7 +52,8 @@ void qfuse::registerCudaTranslations() {
                                        {tiles.begin(), tiles.end()},
                                        float16,
                                        pack,
-                                       trace});
+                                       trace,
+                                       survey});
           if (succeeded(engine))
             write(*engine, output);
           return engine;

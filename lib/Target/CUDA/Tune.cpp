@@ -71,6 +71,7 @@ Tuning Tuning::onGpu(std::string cache) {
 
 static LogicalResult search(ModuleOp module, const Tuning &tuning,
                             CudaOptions options, Winners &winners) {
+  options.survey = true;
   std::map<std::string, double> least;
   for (const std::string &tile : cuda::getTileNames()) {
     options.tiles = {tile};
@@ -78,20 +79,14 @@ static LogicalResult search(ModuleOp module, const Tuning &tuning,
     FailureOr<runtime::Engine> engine = compileToEngine(module, options, &info);
     if (failed(engine))
       return failure();
-    if (!llvm::is_contained(
-            llvm::map_to_vector(info.launches, std::mem_fn(&LaunchInfo::tile)),
-            tile))
+    if (info.launches.empty())
       continue;
-    std::map<std::string, double> slowest;
     for (std::vector<double> costs = tuning.measure(*engine);
          auto [launch, cost] : llvm::zip_equal(info.launches, costs))
-      if (launch.tile == tile)
-        slowest[launch.problem] = std::max(slowest[launch.problem], cost);
-    for (const auto &[problem, cost] : slowest)
-      if (auto [best, isNew] = least.try_emplace(problem, cost);
+      if (auto [best, isNew] = least.try_emplace(launch.problem, cost);
           isNew || cost < best->second) {
         best->second = cost;
-        winners[problem] = tile;
+        winners[launch.problem] = tile;
       }
   }
   return success();

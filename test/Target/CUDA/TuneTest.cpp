@@ -31,11 +31,22 @@ static std::vector<double> countSectors(const runtime::Engine &engine) {
   runtime::Input input{"", runtime::DType::I8, engine.inputs[0].shape, ones};
   runtime::Session session(engine, {runtime::Device::Simulator, PTXSIM_PATH});
   runtime::Profile profile;
-  // A split sum must leave its counters ready for the next run.
+  session.run({&input, 1}, &profile);
+  return {static_cast<double>(profile.launches[0].counters->globalSectors)};
+}
+
+TEST(Tune, ASplitSumLeavesItsCountersReady) {
+  MLIRContext context;
+  context.loadDialect<QFuseDialect>();
+  auto module = parseSourceString<ModuleOp>(source, &context);
+  runtime::Session session(
+      *compileToEngine(*module, {.tiles = {"32x32x128/2"}}),
+      {runtime::Device::Simulator, PTXSIM_PATH});
+  std::vector<uint8_t> ones(session.inputs()[0].bytes(), 1);
+  runtime::Input input{"", runtime::DType::I8, session.inputs()[0].shape, ones};
   std::vector<uint8_t> first = session.run({&input, 1})[0].data;
   std::ranges::fill(ones, 2);
-  EXPECT_NE(session.run({&input, 1}, &profile)[0].data, first);
-  return {static_cast<double>(profile.launches[0].counters->globalSectors)};
+  EXPECT_NE(session.run({&input, 1})[0].data, first);
 }
 
 TEST(Tune, TheCheapestTileWinsAndIsCached) {

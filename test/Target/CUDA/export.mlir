@@ -11,7 +11,7 @@
 // CHECK: .entry elementwise_1(
 
 // ARCH: error: cannot compile for 'sm_70': the supported architectures are sm_75, sm_80,
-// TILE: error: there is no tile '1x1x1': the tiles are 128x128x64,
+// TILE: error: there is no tile '1x1x1': the tiles are {{.*}}128x128x64,
 // PTXAS: error: cannot compile kernel elementwise_0: '{{.+}}.missing' failed
 
 !f = tensor<8xf32>

@@ -13,10 +13,9 @@ Space takeSpace(Decoder &d) {
 }
 
 void takeCacheHints(Decoder &d) {
-  while (
-      d.takeAny({"ca", "cg", "cs", "lu", "wb", "wt", "nc", "L1::evict_normal",
-                 "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
-                 "L1::no_allocate", "L2::64B", "L2::128B", "L2::256B"}))
+  while (d.takeAny({"ca", "cg", "cs", "lu", "wb", "wt", "L1::evict_normal",
+                    "L1::evict_unchanged", "L1::evict_first", "L1::evict_last",
+                    "L1::no_allocate", "L2::64B", "L2::128B", "L2::256B"}))
     continue;
 }
 
@@ -26,6 +25,21 @@ void takeOrdering(Decoder &d, Space space) {
   if (d.takeAny({"volatile", "relaxed", "acquire", "release", "acq_rel"}) &&
       space != Space::Shared)
     d.noteBlockSynchronization();
+}
+
+void checkEarlyAccess(const Warp &warp, const Instruction &in,
+                      const Addresses &addresses, LaneMask lanes) {
+  if (!warp.block->startsEarly)
+    return;
+  forEachLane(
+      in.isNonCoherent ? lanes : lanes & warp.early, [&](unsigned lane) {
+        if (!warp.block->global.isConstant(addresses[lane]))
+          throw Fault(warp.thread(lane),
+                      "the launch before may still be using ",
+                      hex(addresses[lane]), ", and this access ",
+                      in.isNonCoherent ? "is non-coherent"
+                                       : "comes before griddepcontrol.wait");
+      });
 }
 
 void countGlobal(Warp &warp, const Addresses &addresses, LaneMask lanes,

@@ -33,6 +33,10 @@ inline Addresses addressesOf(const Warp &warp, const Instruction &in,
   return addresses;
 }
 
+/// Refuses a global access that could overtake the launch before this one.
+void checkEarlyAccess(const Warp &warp, const Instruction &in,
+                      const Addresses &addresses, LaneMask lanes);
+
 /// Count one access of a warp, with `bytes` for each of `lanes` unless they
 /// have `sizes` of their own.
 void countGlobal(Warp &warp, const Addresses &addresses, LaneMask lanes,
@@ -55,6 +59,7 @@ void route(Warp &warp, const Instruction &in, LaneMask lanes, unsigned bytes,
   if (LaneMask globalLanes = lanes & ~sharedLanes) {
     forEachLane(globalLanes,
                 [&](unsigned lane) { global(lane, addresses[lane]); });
+    checkEarlyAccess(warp, in, addresses, globalLanes);
     countGlobal(warp, addresses, globalLanes, bytes);
   }
   if (sharedLanes) {

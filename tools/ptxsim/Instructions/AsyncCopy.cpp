@@ -36,6 +36,7 @@ void runCopy(Warp &warp, const Instruction &in, LaneMask lanes) {
                  : std::memcpy(target, source, used);
     readers |= laneBits[lane];
   });
+  checkEarlyAccess(warp, in, from, readers);
   countGlobal(warp, from, readers, Size, &warp.registers[in.sources[2]]);
   countShared(warp, in, to, lanes, Size);
 }

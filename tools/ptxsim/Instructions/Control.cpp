@@ -85,6 +85,16 @@ void fence(Decoder &d) {
   d.emit(nullptr);
 }
 
+/// Launches run one after another here, so only the checks see the wait.
+void gridDependency(Decoder &d) {
+  if (d.expectAny({"wait", "launch_dependents"}) != 0)
+    d.emit(nullptr);
+  else
+    d.emit([](Warp &warp, const Instruction &, LaneMask lanes) {
+      warp.early &= ~lanes;
+    });
+}
+
 } // namespace
 
 void addControlOpcodes(Opcodes &opcodes) {
@@ -94,6 +104,7 @@ void addControlOpcodes(Opcodes &opcodes) {
       {"bra", branch},
       {"exit", leave},
       {"fence", fence},
+      {"griddepcontrol", gridDependency},
       {"membar", fence},
       {"ret", leave},
       {"trap", trap},

@@ -117,7 +117,18 @@ void convertHalf(Decoder &d, Type to, Type from) {
   d.apply([](float a) { return toHalf(a); }, result, {source});
 }
 
+/// The first source goes to the upper half.
+void packHalves(Decoder &d) {
+  d.expect("rn");
+  d.expect("f32");
+  d.compute([](float high, float low) {
+    return uint32_t{toHalf(high)} << 16 | toHalf(low);
+  });
+}
+
 void convert(Decoder &d) {
+  if (d.take("f16x2"))
+    return packHalves(d);
   Type to = d.takeType();
   if (d.take("pack"))
     return pack(d, to);

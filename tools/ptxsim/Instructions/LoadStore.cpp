@@ -91,6 +91,7 @@ void runStore(Warp &warp, const Instruction &in, LaneMask lanes) {
 template <bool IsLoad>
 void transfer(Decoder &d) {
   Space space = IsLoad && d.take("param") ? Space::Parameter : takeSpace(d);
+  bool isNonCoherent = IsLoad && d.take("nc");
   takeCacheHints(d);
   takeOrdering(d, space);
   unsigned count = d.take("v4") ? 4 : d.take("v2") ? 2 : 1;
@@ -120,6 +121,7 @@ void transfer(Decoder &d) {
   in.immediates = {offset};
   in.space = space;
   in.pieceBytes = std::min(type.bits / 8, 4U);
+  in.isNonCoherent = isNonCoherent;
   in.signExtends = type.isSigned();
   if (IsLoad)
     for (const Operand &element : elements)

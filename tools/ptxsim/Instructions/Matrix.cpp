@@ -40,6 +40,19 @@ void runLoadMatrix(Warp &warp, const Instruction &in, LaneMask lanes) {
   countShared(warp, in, addresses, allLanes >> (warpSize - rows), 16);
 }
 
+/// The same, but lane 4g + t gets half g of the rows 2t and 2t + 1.
+void runLoadTransposed(Warp &warp, const Instruction &in, LaneMask lanes) {
+  runLoadMatrix(warp, in, lanes);
+  for (int32_t matrix = 0; matrix < in.immediates[1]; ++matrix) {
+    Row &result = warp.registers[in.results[matrix]];
+    auto halves = std::bit_cast<std::array<uint16_t, 2 * warpSize>>(result);
+    for (unsigned lane = 0; lane < warpSize; ++lane) {
+      unsigned first = lane % 4 * 16 + lane / 4;
+      result[lane] = halves[first] | uint32_t{halves[first + 8]} << 16;
+    }
+  }
+}
+
 void loadMatrix(Decoder &d) {
   for (std::string_view modifier : {"sync", "aligned", "m8n8", "b16"})
     d.expect(modifier);
@@ -47,7 +60,9 @@ void loadMatrix(Decoder &d) {
   int32_t count = 1 << d.expectAny({"x1", "x2", "x4"});
   auto results = d.takeVector(count);
   auto [base, offset] = d.takeAddress(Space::Shared);
-  Instruction &in = d.emit(vectorized<runLoadMatrix>(), {}, {base});
+  Instruction &in =
+      d.emit(d.take("trans") ? runLoadTransposed : vectorized<runLoadMatrix>(),
+             {}, {base});
   for (int32_t i = 0; i < count; ++i)
     in.results[i] = d.result(results[i]);
   in.immediates = {offset, count};

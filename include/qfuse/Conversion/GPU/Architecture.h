@@ -21,6 +21,8 @@ struct Architecture {
   double tensorRate;
 
   bool hasAsyncCopies() const { return capability >= 80; }
+  /// Programmatic dependent launch: a kernel starts while the last one runs.
+  bool canStartEarly() const { return capability >= 90; }
 
   /// Reports an error at `location` if `name` is not supported.
   static mlir::FailureOr<Architecture> find(llvm::StringRef name,

@@ -18,6 +18,8 @@ inline constexpr llvm::StringLiteral typeAttrName = "qkernel.type";
 inline constexpr llvm::StringLiteral familyAttrName = "qkernel.family";
 inline constexpr llvm::StringLiteral tensorCoresAttrName =
     "qkernel.tensor_cores";
+inline constexpr llvm::StringLiteral startsEarlyAttrName =
+    "qkernel.starts_early";
 inline constexpr llvm::StringLiteral tileAttrName = "qkernel.tile";
 inline constexpr llvm::StringLiteral problemAttrName = "qkernel.problem";
 

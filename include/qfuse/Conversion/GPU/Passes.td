@@ -18,7 +18,8 @@ def ConvertToGPUPass : Pass<"convert-qfuse-to-gpu", "::mlir::ModuleOp"> {
     those. Arguments and results are dense and row-major, and keep their former
     type in the attribute `qkernel.type`. Each launch has the attribute
     `qkernel.family`, and `qkernel.tensor_cores` if it uses them. A matrix
-    product also has `qkernel.tile` and `qkernel.problem`.
+    product also has `qkernel.tile` and `qkernel.problem`. A launch that may
+    begin before the last one has ended has `qkernel.starts_early`.
   }];
   let options = [
     Option<"arch", "arch", "std::string", [{"sm_80"}], "The GPU architecture">,
@@ -29,6 +30,8 @@ def ConvertToGPUPass : Pass<"convert-qfuse-to-gpu", "::mlir::ModuleOp"> {
     Option<"pack", "pack", "bool", "true", "Let independent kernels share a launch">,
     Option<"trace", "trace", "bool", "false",
            "Also return result J of kernel I, as qkernel.I.J">,
+    Option<"survey", "survey", "bool", "false",
+           "For timing: return nothing, and launch only one product for each problem that `tile` fits">,
   ];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect",

@@ -132,7 +132,7 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
        !gemm.terms.empty()))
     return false;
   if (sums < 128)
-    return passes <= (tile.hasHalo() ? 16 : 8);
+    return passes <= (tile.hasHalo() && sums < 64 ? 12 : 8);
   return passes <= 8 && (tile.hasHalo() || gemm.isUniform(tile.depth)) &&
          gemm.weightZeroPoints.empty() &&
          operands.sides.size() + !gemm.terms.empty() <= 4 &&
@@ -232,8 +232,9 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
     tile.stages = 2;
     if (stageBytes > maxThreadBytes * tile.getThreads())
       return std::nullopt;
-  } else if (Tiling(gemm, operands, tile).blocks <=
-             architecture.multiprocessors) {
+  } else if ((tile.hasHalo() || gemm.isUniform(tile.depth)) &&
+             Tiling(gemm, operands, tile).blocks <=
+                 architecture.multiprocessors) {
     // A block that has a multiprocessor to itself takes half of its shared
     // memory. The other half is for a block of the next launch.
     constexpr int64_t maxStages = 12;

@@ -24,12 +24,37 @@ public:
       : host(host), samples(nb::cast<bool>(host.attr("has_samples"))) {}
 
   bool hasSamples() const override { return samples; }
-  void runAll(const std::string &model, size_t kept, Visitor visit) override {
-    run(visit, "run_all", path(model), kept);
+  void runAll(const std::string &model, bool keepsSome,
+              Visitor visit) override {
+    nb::gil_scoped_acquire locked;
+    host.attr("run_all")(path(model), keepsSome, wrap(visit));
   }
-  void runFirst(const std::string &reference, const std::string &other,
-                size_t count, Visitor visit) override {
-    run(visit, "run_first", path(reference), path(other), count);
+  llvm::Expected<std::string>
+  keepSamples(const std::string &reference,
+              llvm::ArrayRef<InputRange> inputs) override {
+    nb::gil_scoped_acquire locked;
+    nb::dict ranges;
+    for (const InputRange &input : inputs)
+      ranges[nb::bytes(input.name.data(), input.name.size())] =
+          nb::make_tuple(input.low, input.high, input.shape);
+    if (llvm::Error error =
+            toError(host.attr("keep_samples")(path(reference), ranges)))
+      return error;
+    return nb::cast<std::string>(host.attr("origin"));
+  }
+  llvm::Error run(llvm::ArrayRef<Model> models, size_t batches,
+                  Visitor visit) override {
+    nb::gil_scoped_acquire locked;
+    nb::list files;
+    for (const Model &model : models)
+      files.append(nb::make_tuple(path(model.path), model.isOptimized));
+    return toError(host.attr("run")(files, batches, wrap(visit)));
+  }
+  std::optional<double> compareTimes(const std::string &given,
+                                     const std::string &result) override {
+    nb::gil_scoped_acquire locked;
+    return nb::cast<std::optional<double>>(
+        host.attr("compare_times")(path(given), path(result)));
   }
   void convert(const std::string &from, const std::string &to,
                int64_t opset) override {
@@ -38,9 +63,16 @@ public:
   }
 
 private:
-  void run(Visitor visit, const char *method, const auto &...arguments) {
+  /// The host returns a message, or None.
+  static llvm::Error toError(nb::handle message) {
+    return message.is_none()
+               ? llvm::Error::success()
+               : llvm::createStringError(nb::cast<std::string>(message));
+  }
+
+  static nb::object wrap(Visitor visit) {
     using Floats = nb::ndarray<const float, nb::c_contig, nb::device::cpu>;
-    auto take = [&](const std::vector<Floats> &outputs, size_t count) {
+    auto take = [visit](const std::vector<Floats> &outputs, size_t count) {
       std::vector<Array> arrays;
       arrays.reserve(outputs.size());
       for (const Floats &output : outputs)
@@ -50,8 +82,7 @@ private:
       nb::gil_scoped_release unlocked;
       visit(arrays, count);
     };
-    nb::gil_scoped_acquire locked;
-    host.attr(method)(arguments..., nb::cpp_function(take));
+    return nb::cpp_function(take);
   }
 
   nb::handle host;
@@ -95,13 +126,17 @@ static PipelineOptions toPipeline(nb::handle given) {
           .correctBias = flag("correct_bias")};
 }
 
+static VerifyOptions toVerification(nb::handle pipeline, Host &host) {
+  return {&host, nb::cast<bool>(pipeline.attr("verify")),
+          nb::cast<std::optional<double>>(pipeline.attr("max_error"))};
+}
+
 static std::string optimize(const path &model, const path &output,
                             nb::handle pipeline, nb::handle host,
-                            std::optional<double> maxError,
                             const path &encodings, const std::string &version) {
   PythonHost wrapped(host);
-  OptimizeOptions options{toPipeline(pipeline), &wrapped, maxError, encodings,
-                          version};
+  OptimizeOptions options{toVerification(pipeline, wrapped),
+                          toPipeline(pipeline), encodings, version};
   return unlocked<Report>([&] {
            return optimizeModel(model.native(), output.native(), options);
          })
@@ -114,10 +149,9 @@ compile(const path &model, const path &output, nb::handle pipeline,
         const std::map<std::string, std::vector<int64_t>> &inputShapes,
         bool float16, const path &tuningCache) {
   PythonHost wrapped(host);
-  CompileOptions options{
-      .pipeline = toPipeline(pipeline),
-      .cuda = {.arch = arch, .ptxas = ptxas, .float16 = float16},
-      .host = &wrapped};
+  CompileOptions options{toVerification(pipeline, wrapped)};
+  options.pipeline = toPipeline(pipeline);
+  options.cuda = {.arch = arch, .ptxas = ptxas, .float16 = float16};
   options.import.inputShapes = inputShapes;
   if (!tuningCache.empty())
     options.tuning = Tuning::onGpu(tuningCache);
@@ -163,8 +197,7 @@ static std::string compare(const path &a, const path &b, const path &target,
 }
 
 void qfuse::bindDriver(nb::module_ &module) {
-  module.def("optimize", optimize, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none(), nb::arg(), nb::arg());
+  module.def("optimize", optimize);
   module.def("compile", compile);
   module.def("calibrate", calibrate);
   module.def("place", place);

@@ -3,7 +3,6 @@
 #include "qfuse/Analysis/Ranges.h"
 
 #include "mlir/IR/TypeUtilities.h"
-#include "qfuse/Dialect/Constants.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -26,17 +25,14 @@ bool qfuse::survivesRoundTrip(Grid grid, Type floatType) {
   });
 }
 
-bool qfuse::exceedsWeightCodes(WeightedOpInterface layer,
-                               const Target &target) {
-  auto source = layer.getWeightMutable().get().getDefiningOp<DequantizeOp>();
-  int limit = target.getMaxWeightCode(layer);
-  if (!source || limit == 128)
-    return false;
-  numerics::Storage storage = Grid::of(source.getInput()).getStorage();
-  std::optional codes = readCodes(source.getInput());
-  return codes && storage.bits == 8 && llvm::any_of(*codes, [&](int32_t code) {
-           return std::abs(code - storage.getMin() - 128) > limit;
-         });
+Grid qfuse::getSourceGrid(Value floats) {
+  auto source = floats.getDefiningOp<DequantizeOp>();
+  return source ? Grid::of(source.getInput()) : Grid();
+}
+
+bool qfuse::isShield(Operation *op) {
+  auto leaky = dyn_cast_if_present<LeakyReluOp>(op);
+  return leaky && leaky.getAlpha().isExactlyValue(1);
 }
 
 Ranges::Ranges(const Plan &plan) {
@@ -92,6 +88,8 @@ void Ranges::visitForward(const Plan &plan, Operation *op) {
           grids[result] = grid;
   }
 
+  if (isShield(op))
+    grids[op->getResult(0)] = getGrid(op->getOperand(0));
   if (auto pointwise = dyn_cast<PointwiseOpInterface>(op))
     bounds[op->getResult(0)] = pointwise.getBounds();
   else if (isa<AvgPoolOp, GlobalAvgPoolOp>(op))

@@ -1,11 +1,17 @@
 qfuse_add_library(QFuseDriver
+  Checkpoints.cpp
   Driver.cpp
   ErrorBudget.cpp
   Explain.cpp
+  Job.cpp
+  Judge.cpp
   Models.cpp
   Placement.cpp
   Reference.cpp
+  RelativeError.cpp
   Repair.cpp
   Report.cpp
+  Sensitivity.cpp
+  Verification.cpp
 
   LINK QFuseExplain QFuseTargetCUDA)

@@ -1,75 +1,99 @@
-// The noise of different quantizers adds up, roughly. So the cost of a run of
-// edits is the squared error with all edits up to its end, less that with all
-// up to its start. Halving the costliest run again and again reaches the
-// costliest edits without a trial for each.
+// The edits are ranked once. A few trials then find how many of them must go.
 
 #include "ErrorBudget.h"
 
+#include "Sensitivity.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
-#include <queue>
-
-using namespace llvm;
 using namespace qfuse;
+using llvm::ArrayRef;
+using llvm::Error;
+using llvm::Expected;
+using llvm::StringRef;
+using Ids = std::vector<std::string>;
 
-namespace {
-struct Run {
-  size_t begin, end;
-  /// The squared errors with the edits before each.
-  double before, after;
+constexpr unsigned maxTrials = 6;
+/// Rounding alone can change many codes of a noisy model, but a result that is
+/// further off than this is wrong.
+constexpr double maxUnavoidableError = 0.4;
 
-  double getCost() const { return after - before; }
-  bool operator<(const Run &other) const { return getCost() < other.getCost(); }
-};
-} // namespace
+static bool isEqualization(StringRef rule) {
+  return rule == "equalize-layers" || rule == "smooth-input";
+}
 
-Expected<std::vector<std::string>> qfuse::findCostlyEdits(Trial trial,
-                                                          double limit) {
-  std::vector<std::string> denied;
-  while (true) {
-    Expected<Report> report = trial(denied);
+/// Without its conversions a file would not load on its target.
+static bool isOptional(const Report::Entry &edit) {
+  return edit.kind == "requantizing" &&
+         !edit.getRule().starts_with("convert-") &&
+         !isEqualization(edit.getRule());
+}
+
+static Ids getRules(auto &&edits) {
+  llvm::SetVector<StringRef> rules;
+  for (const Report::Entry &edit : edits)
+    rules.insert(edit.getRule());
+  return {rules.begin(), rules.end()};
+}
+
+Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
+                                     const Report &first, double limit,
+                                     bool isStrict) {
+  auto measure = [&](ArrayRef<std::string> denied) {
+    return job.run(denied, [&](mlir::ModuleOp module, Report &report) {
+      return judge.measure(module, report).takeError();
+    });
+  };
+  auto edits =
+      llvm::to_vector<0>(llvm::make_filter_range(first.edits, isOptional));
+  Ids best = getRules(edits);
+  Expected<Report> floor = measure(best);
+  if (!floor)
+    return floor.takeError();
+  // Equalizing across a Clip is exact only on values like those that
+  // calibrated.
+  if (floor->getWorstError() > limit &&
+      llvm::any_of(getRules(first.edits), isEqualization)) {
+    job.pipeline.equalize = false;
+    Expected<Report> plain = measure({});
+    if (!plain)
+      return plain.takeError();
+    return plain->getWorstError() <= limit
+               ? Ids()
+               : findCostlyEdits(job, judge, *plain, limit, isStrict);
+  }
+  double least = floor->getWorstError();
+  if (least > (isStrict ? limit : maxUnavoidableError))
+    return llvm::createStringError(llvm::formatv(
+        "the error cannot be brought below {0:p}: it is {1:p} with only the "
+        "edits that round or that the target needs{2}",
+        limit, least,
+        isStrict ? "" : "; --max-error or --no-verify accepts that"));
+  if (least > limit / 2 && !isStrict)
+    limit = std::hypot(least, limit * std::sqrt(0.75));
+  if (first.getWorstError() <= limit || edits.empty())
+    return Ids();
+
+  Expected<std::vector<EditGroup>> groups = rankEdits(job, edits);
+  if (!groups)
+    return groups.takeError();
+  // Denying `low` groups is too little, and `high` enough. Few usually are.
+  size_t low = 0, high = groups->size() + 1;
+  for (unsigned trial = 0; trial < maxTrials && low + 1 < high; ++trial) {
+    size_t count = std::clamp<size_t>(
+        std::lround(std::sqrt((low + 0.5) * high)), low + 1, high - 1);
+    Ids denied;
+    for (const EditGroup &group : ArrayRef(*groups).take_front(count))
+      llvm::append_range(denied, group);
+    Expected<Report> report = measure(denied);
     if (!report)
       return report.takeError();
-    if (report->outputs.empty())
-      return createStringError("--max-error needs an output of floats whose "
-                               "shape does not depend on its values");
-    double error = report->getWorstError();
-    if (error <= limit)
-      return denied;
-
-    SetVector<StringRef> edits;
-    for (const Report::Entry &edit : report->edits)
-      if (edit.kind == "requantizing" && !is_contained(denied, edit.id))
-        edits.insert(edit.id);
-    if (edits.empty())
-      return createStringError(
-          formatv("the error cannot be brought below {0:e2}: it is {1:e2} with "
-                  "only the edits that round",
-                  limit, error));
-
-    std::vector<std::string> base = denied;
-    std::priority_queue<Run> runs;
-    runs.push({0, edits.size(), 0, error * error});
-    // Aiming a little lower saves rounds.
-    for (double excess = error * error - 0.95 * limit * limit;
-         excess > 0 && !runs.empty();) {
-      Run run = runs.top();
-      runs.pop();
-      if (run.end == run.begin + 1) {
-        denied.push_back(edits[run.begin].str());
-        excess -= run.getCost();
-        continue;
-      }
-      size_t middle = (run.begin + run.end) / 2;
-      std::vector<std::string> without = base;
-      without.insert(without.end(), edits.begin() + middle, edits.end());
-      Expected<Report> half = trial(without);
-      if (!half)
-        return half.takeError();
-      double squared = half->getWorstError() * half->getWorstError();
-      runs.push({run.begin, middle, run.before, squared});
-      runs.push({middle, run.end, squared, run.after});
+    if (report->getWorstError() > limit) {
+      low = count;
+    } else {
+      high = count;
+      best = std::move(denied);
     }
   }
+  return best;
 }

@@ -3,20 +3,18 @@
 #ifndef QFUSE_LIB_DRIVER_ERRORBUDGET_H
 #define QFUSE_LIB_DRIVER_ERRORBUDGET_H
 
-#include "qfuse/Driver/Report.h"
-#include "llvm/ADT/STLFunctionalExtras.h"
-#include "llvm/Support/Error.h"
+#include "Job.h"
+#include "Judge.h"
 
 namespace qfuse {
 
-/// Runs the pipeline with these edits denied, and measures its result.
-using Trial =
-    llvm::function_ref<llvm::Expected<Report>(llvm::ArrayRef<std::string>)>;
-
-/// The ids of requantizing edits whose denial brings every output's error down
-/// to `limit`. Fails if not even denying all does.
-llvm::Expected<std::vector<std::string>> findCostlyEdits(Trial trial,
-                                                         double limit);
+/// The edits and rules to deny so that no error exceeds `limit`. `first` is the
+/// measured report with none denied. Unless the limit `isStrict`, it gives way
+/// to the error that the edits which cannot be denied leave.
+llvm::Expected<std::vector<std::string>> findCostlyEdits(Job &job, Judge &judge,
+                                                         const Report &first,
+                                                         double limit,
+                                                         bool isStrict);
 
 } // namespace qfuse
 

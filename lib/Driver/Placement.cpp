@@ -80,7 +80,7 @@ static json::Object describe(Block &body, const Target &target) {
 
 llvm::Expected<std::string> qfuse::placeQuantizers(StringRef input,
                                                    PipelineOptions options) {
-  options.keep.emplace_back("fuse");
+  options.keep.append({"fuse", "shield"});
   std::string text;
   if (llvm::Error error =
           withModel(input, {.freezeDefaults = true}, [&](ModuleOp module) {

@@ -1,13 +1,11 @@
-// Probing a model, collecting its statistics, and measuring errors against it.
+// Probing a model, and collecting its statistics.
 
 #include "Reference.h"
 
-#include "Models.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Interfaces/FunctionInterfaces.h"
-#include "qfuse/Analysis/Seams.h"
 #include "qfuse/Dialect/Names.h"
-#include "qfuse/Target/ONNX/Export.h"
+#include "qfuse/Dialect/Ops.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
@@ -31,29 +29,17 @@ static SmallVector<Value> findActivations(Block &block) {
   });
 }
 
-FailureOr<Reference> Reference::write(ModuleOp module,
-                                      const std::string &path) {
+llvm::Expected<Reference> Reference::write(ModuleOp module, Scratch &scratch,
+                                           bool calibrates) {
   Block &body = getBody(module);
-  auto function = cast<FunctionOpInterface>(body.getParentOp());
   Reference reference;
-  reference.path = path;
-  reference.numOutputs = function.getNumResults();
-
-  DenseMap<Value, Seams> seams = findSeams(body);
-  for (auto [index, value] :
-       llvm::enumerate(body.getTerminator()->getOperands())) {
-    if (!holdsFloats(value))
-      continue;
-    std::string name =
-        function
-            .getResultAttrOfType<StringAttr>(index, QFuseDialect::idAttrName)
-            .str();
-    reference.parts.push_back({{name}, index});
-    for (const auto &[axis, edges] : seams.lookup(value))
-      for (auto [begin, end] : llvm::zip(edges, llvm::drop_begin(edges)))
-        reference.parts.push_back(
-            {{name, Report::Slice{axis, begin, end}}, index});
-  }
+  reference.numOutputs = body.getTerminator()->getNumOperands();
+  reference.checkpoints = findCheckpoints(body);
+  reference.inputs = findInputRanges(body);
+  llvm::StringSet<> checked;
+  for (const Checkpoint &checkpoint : reference.checkpoints)
+    if (!checkpoint.output)
+      checked.insert(checkpoint.label.name);
 
   DenseMap<Value, std::pair<int, size_t>> channels;
   for (auto layer : body.getOps<WeightedOpInterface>())
@@ -68,7 +54,8 @@ FailureOr<Reference> Reference::write(ModuleOp module,
   SmallVector<Value> values;
   for (Value value : findActivations(body)) {
     StringRef id = getId(value);
-    if (!reference.positions
+    if ((!calibrates && !checked.contains(id)) ||
+        !reference.positions
              .try_emplace(id, reference.numOutputs + values.size())
              .second)
       continue;
@@ -77,14 +64,15 @@ FailureOr<Reference> Reference::write(ModuleOp module,
     if (channels.contains(value))
       std::tie(probe.channelAxis, probe.numChannels) = channels.at(value);
   }
-  if (failed(exportOnnxFile(module, path, values)))
-    return failure();
+  std::erase_if(reference.checkpoints, [&](const Checkpoint &checkpoint) {
+    return !checkpoint.output &&
+           !reference.positions.contains(checkpoint.label.name);
+  });
+  if (llvm::Error error =
+          scratch.write(module, values).moveInto(reference.path))
+    return error;
   return reference;
 }
-
-//===----------------------------------------------------------------------===//
-// Statistics
-//===----------------------------------------------------------------------===//
 
 static void add(const Host::Array &array, TensorStatistics &statistics) {
   statistics.histogram.add({array.values.data(), array.values.size()});
@@ -101,7 +89,7 @@ static void add(const Host::Array &array, TensorStatistics &statistics) {
         ShapedType::getNumElements(shape.drop_front(axis + 1)));
 }
 
-Statistics Reference::collect(Host &host, size_t kept) const {
+Statistics Reference::collect(Host &host, bool keepsSome) const {
   Statistics statistics;
   std::vector<TensorStatistics *> tensors;
   for (const Probe &probe : probes) {
@@ -111,86 +99,16 @@ Statistics Reference::collect(Host &host, size_t kept) const {
     tensors.push_back(&tensor);
   }
   llvm::DefaultThreadPool pool;
-  host.runAll(path, kept, [&](ArrayRef<Host::Array> arrays, size_t samples) {
-    statistics.samples += samples;
-    std::atomic<size_t> next = 0;
-    for (unsigned thread = 0; thread < pool.getMaxConcurrency(); ++thread)
-      pool.async([&] {
-        for (size_t i = next++; i < tensors.size(); i = next++)
-          add(arrays[numOutputs + i], *tensors[i]);
+  host.runAll(
+      path, keepsSome, [&](ArrayRef<Host::Array> arrays, size_t samples) {
+        statistics.samples += samples;
+        std::atomic<size_t> next = 0;
+        for (unsigned thread = 0; thread < pool.getMaxConcurrency(); ++thread)
+          pool.async([&] {
+            for (size_t i = next++; i < tensors.size(); i = next++)
+              add(arrays[numOutputs + i], *tensors[i]);
+          });
+        pool.wait();
       });
-    pool.wait();
-  });
   return statistics;
-}
-
-//===----------------------------------------------------------------------===//
-// Errors
-//===----------------------------------------------------------------------===//
-
-namespace {
-/// The root mean square of a difference, relative to that of the reference.
-class RelativeError {
-public:
-  void add(const Host::Array &wanted, const Host::Array &got,
-           std::optional<Report::Slice> slice = std::nullopt) {
-    // The number of a detector's boxes, for one, depends on their scores.
-    if (wanted.shape != got.shape || wanted.values.size() != got.values.size())
-      return;
-    size_t size = wanted.values.size(), period = size, begin = 0, end = size;
-    if (slice) {
-      size_t run = ShapedType::getNumElements(
-          ArrayRef(wanted.shape).drop_front(slice->axis + 1));
-      period = run * wanted.shape[slice->axis];
-      begin = run * slice->begin;
-      end = run * slice->end;
-    }
-    for (size_t start = 0; start < size; start += period)
-      for (size_t i = start + begin; i < start + end; ++i)
-        if (double value = wanted.values[i]; std::isfinite(value)) {
-          signal += value * value;
-          noise += (value - got.values[i]) * (value - got.values[i]);
-        }
-    isKnown = true;
-  }
-
-  /// A NaN or an infinity in the result counts as the largest error.
-  std::optional<double> get() const {
-    constexpr double largest = 1e6;
-    if (!isKnown)
-      return std::nullopt;
-    return noise == 0 ? 0 : std::fmin(std::sqrt(noise / signal), largest);
-  }
-
-private:
-  double signal = 0, noise = 0;
-  bool isKnown = false;
-};
-} // namespace
-
-void Reference::judge(Host &host, const std::string &other, size_t samples,
-                      Report &report) const {
-  std::vector<RelativeError> outputs(parts.size()),
-      layers(report.layers.size());
-  report.judgedSamples = 0;
-  host.runFirst(
-      path, other, samples, [&](ArrayRef<Host::Array> arrays, size_t count) {
-        report.judgedSamples += count;
-        ArrayRef<Host::Array> got =
-            arrays.drop_front(numOutputs + probes.size());
-        for (auto [error, part] : llvm::zip_equal(outputs, parts))
-          error.add(arrays[part.second], got[part.second], part.first.slice);
-        for (auto [index, layer] : llvm::enumerate(report.layers))
-          layers[index].add(arrays[positions.at(layer.id)],
-                            got[numOutputs + index]);
-      });
-
-  for (auto [error, part] : llvm::zip_equal(outputs, parts))
-    if (error.get())
-      report.outputs.push_back(
-          {part.first.name, part.first.slice, *error.get()});
-  for (auto [error, layer] : llvm::zip_equal(layers, report.layers))
-    layer.error = error.get().value_or(-1);
-  llvm::erase_if(report.layers,
-                 [](const Report::Layer &layer) { return layer.error < 0; });
 }

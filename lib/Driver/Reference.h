@@ -4,29 +4,34 @@
 #ifndef QFUSE_LIB_DRIVER_REFERENCE_H
 #define QFUSE_LIB_DRIVER_REFERENCE_H
 
-#include "mlir/IR/BuiltinOps.h"
+#include "Checkpoints.h"
+#include "Models.h"
 #include "qfuse/Calibration/Statistics.h"
-#include "qfuse/Driver/Host.h"
-#include "qfuse/Driver/Report.h"
-#include "llvm/ADT/StringMap.h"
 
 namespace qfuse {
 
 class Reference {
 public:
-  /// Writes the probed form of `module` to `path`.
-  static mlir::FailureOr<Reference> write(mlir::ModuleOp module,
-                                          const std::string &path);
+  /// Writes the probed form of `module`. Unless it `calibrates`, only its
+  /// checkpoints are probed.
+  static llvm::Expected<Reference> write(mlir::ModuleOp module,
+                                         Scratch &scratch, bool calibrates);
 
-  /// Runs all the host's samples, of which `judge` may then use `kept`.
-  Statistics collect(Host &host, size_t kept) const;
+  /// Runs the host's samples, of which it `keepsSome` for a judge.
+  Statistics collect(Host &host, bool keepsSome) const;
 
-  bool hasTensor(llvm::StringRef id) const { return positions.contains(id); }
+  /// The position of `checkpoint` among the file's outputs.
+  size_t locate(const Checkpoint &checkpoint) const {
+    return checkpoint.output ? *checkpoint.output
+                             : positions.at(checkpoint.label.name);
+  }
 
-  /// Sets the errors in `report` from the first `samples` samples. `other` has
-  /// the model's outputs, and then the tensor of each of `report.layers`.
-  void judge(Host &host, const std::string &other, size_t samples,
-             Report &report) const;
+  std::string path;
+  /// How many outputs are the model's own, and the positions of the rest by id.
+  size_t numOutputs = 0;
+  llvm::StringMap<size_t> positions;
+  std::vector<Checkpoint> checkpoints;
+  std::vector<Host::InputRange> inputs;
 
 private:
   struct Probe {
@@ -36,14 +41,7 @@ private:
     size_t numChannels = 0;
   };
 
-  std::string path;
-  size_t numOutputs = 0;
-  /// The model's outputs and their slices, without errors, and for each which
-  /// output it is.
-  std::vector<std::pair<Report::Output, size_t>> parts;
-  /// The outputs after the model's own, and their positions among all.
   std::vector<Probe> probes;
-  llvm::StringMap<size_t> positions;
 };
 
 } // namespace qfuse

@@ -57,7 +57,10 @@ FailureOr<Report> qfuse::repair(ModuleOp module,
   if (failed(after))
     return failure();
 
-  Report report{.target = options.target, .before = *before, .after = *after};
+  Report report;
+  report.target = options.target;
+  report.before = *before;
+  report.after = *after;
   for (EditAttr edit : getEdits(module)) {
     Report::Entry entry{edit.getId(), edit.getPass().str(),
                         stringifyEditKind(edit.getKind()).str(),
@@ -84,7 +87,7 @@ llvm::Error qfuse::checkKept(const Report &report, ArrayRef<std::string> keep) {
     if (isRule(id) || refused.contains(id))
       continue;
     if (llvm::any_of(report.edits, [&](const Report::Entry &edit) {
-          return edit.id == id || StringRef(edit.id).split(':').first == id;
+          return edit.id == id || edit.getRule() == id;
         }))
       return llvm::createStringError("cannot keep '" + id +
                                      "' alone: it follows from other edits");

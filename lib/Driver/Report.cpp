@@ -39,6 +39,8 @@ static void write(json::OStream &os, const Report::Output &output) {
     os.attribute("end", output.slice->end);
   }
   os.attribute("error", output.error);
+  if (!output.before.empty())
+    os.attribute("before", output.before);
 }
 
 static void write(json::OStream &os, const Report::Layer &layer) {
@@ -56,7 +58,7 @@ static void writeAll(json::OStream &os, llvm::StringRef key,
   });
 }
 
-double Report::getWorstError() const {
+double Judgement::getWorstError() const {
   double worst = 0;
   for (const Output &output : outputs)
     worst = std::max(worst, output.error);
@@ -80,6 +82,13 @@ std::string Report::toJson() const {
     os.attribute("live_bytes", liveBytes);
     os.attribute("samples", samples);
     os.attribute("judged_samples", judgedSamples);
+    os.attribute("judged_on", judgedOn);
+    os.attribute("judged_optimized", judgedOptimized);
+    os.attribute("unjudged", toText(unjudged));
+    os.attribute("max_error", json::toJSON(maxError));
+    os.attribute("time_ratio", json::toJSON(timeRatio));
+    os.attribute("input_bytes", inputBytes);
+    os.attribute("output_bytes", outputBytes);
     os.attribute("missing_ranges", missingRanges);
     writeAll(os, "outputs", outputs);
     writeAll(os, "layers", layers);

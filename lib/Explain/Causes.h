@@ -122,8 +122,8 @@ inline constexpr Cause biasScale{
     saturation{
         "saturating-sums",
         "Wrong results: without VNNI, pairs of products saturate at 16 bits "
-        "if weights use all 8.",
-        "", "Keep the weights' codes within the target's limit."},
+        "where two adjacent weights add up to more than 128.",
+        "", "Limit those pairs of weights, or store the weights as uint8."},
     swamped{
         "swamped-input",
         "Lost results: a Concat's scale is so coarse that one of its inputs "

@@ -8,6 +8,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Analysis/InnerPairs.h"
 #include "qfuse/Analysis/Ranges.h"
+#include "qfuse/Analysis/WeightPairs.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Target/ONNX/Import.h"
 
@@ -266,7 +267,8 @@ void Selector::warnOfFusedLayer(WeightedOpInterface layer, Value bias) {
                                            std::mem_fn(&Quantizer::zeroPoint))))
     prediction.blame(causes::weightZeroPoints, {layer});
   if (grid.getStorage().isSigned &&
-      exceedsWeightCodes(layer, prediction.target))
+      (exceedsWeightCodes(layer, prediction.target) ||
+       exceedsPairSum(layer, prediction.target)))
     prediction.blame(causes::saturation, {layer});
   if (isOffScale(bias, layer))
     prediction.blame(causes::biasScale, {layer, bias.getDefiningOp()});

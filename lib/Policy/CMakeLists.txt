@@ -1,6 +1,6 @@
 # The built-in targets are the files in Targets/, compiled in as text.
 set(entries "")
-foreach(name generic cuda onnxruntime onnxruntime-no-vnni tensorrt tensorrt-fp16)
+foreach(name generic cuda onnxruntime onnxruntime-vnni onnxruntime-no-vnni tensorrt tensorrt-fp16)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/Targets/${name}.json)
   file(READ ${path} text)
   string(APPEND entries "{\"${name}\", R\"json(${text})json\"},\n")

@@ -40,14 +40,16 @@ bool Target::fuses(ArrayRef<OperationName> chain) const {
   });
 }
 
-// A depthwise kernel widens each product by itself, and so cannot saturate.
-int Target::getMaxWeightCode(Operation *layer) const {
+bool qfuse::isDepthwise(Operation *layer) {
   auto conv = dyn_cast<ConvOp>(layer);
-  bool isDepthwise = conv && conv.getGroups() > 1 &&
-                     conv.getWeight().getType().getDimSize(1) == 1 &&
-                     std::cmp_equal(conv.getWeight().getType().getDimSize(0),
-                                    conv.getGroups());
-  return isDepthwise ? 128 : maxWeightCode;
+  return conv && conv.getGroups() > 1 &&
+         conv.getWeight().getType().getDimSize(1) == 1 &&
+         std::cmp_equal(conv.getWeight().getType().getDimSize(0),
+                        conv.getGroups());
+}
+
+int Target::getMaxWeightCode(Operation *layer) const {
+  return isDepthwise(layer) ? 128 : maxWeightCode;
 }
 
 namespace {
@@ -58,8 +60,9 @@ constexpr std::pair<StringLiteral, StringLiteral> builtinTargets[] = {
 using Names = std::vector<std::string>;
 
 constexpr StringLiteral knownRewrites[] = {
-    "absorb-clamp", "drop-pair",  "merge-pairs",       "matmul-to-gemm",
-    "pad-channels", "split-silu", "transpose-to-conv", "use-float16"};
+    "absorb-clamp",   "drop-pair",         "merge-pairs",
+    "matmul-to-gemm", "pad-channels",      "shield",
+    "split-silu",     "transpose-to-conv", "use-float16"};
 
 /// The file as written, before names are looked up.
 struct Description {
@@ -145,6 +148,7 @@ bool fromJSON(const json::Value &value, Description &out, json::Path path) {
         keys.read("rewrites", out.rewrites) &&
         keys.read("max_lost_bits", settings.maxLostBits) &&
         keys.read("max_weight_code", settings.maxWeightCode) &&
+        keys.read("max_pair_sum", settings.maxPairSum) &&
         keys.read("obeys_recipe", settings.obeysRecipe) &&
         keys.read("symmetric_weights", settings.symmetricWeights) &&
         keys.read("symmetric_activations", settings.symmetricActivations) &&
@@ -170,6 +174,8 @@ bool fromJSON(const json::Value &value, Description &out, json::Path path) {
       return keys.refuse(key, "unknown key");
   if (settings.maxWeightCode < 1 || settings.maxWeightCode > 128)
     return keys.refuse("max_weight_code", "expected 1 to 128");
+  if (settings.maxPairSum.value_or(128) < 128)
+    return keys.refuse("max_pair_sum", "expected at least 128");
   return required.map("name", settings.name) &&
          (!base.empty() || required.map("supergroups", out.supergroups));
 }

@@ -74,6 +74,8 @@ std::optional<Rounding> Quantizing::prepare(OpOperand &use,
     editor.ledger.refuse(site, "the encoding of '" + id.getValue() +
                                    "' does not suit its values or the target, "
                                    "so it gets a grid of its own");
+  else if (!given)
+    rounding->fitTarget(editor.target);
   return rounding;
 }
 
@@ -180,6 +182,9 @@ void DefaultRecipe::quantizeLayer(WeightedOpInterface layer,
   if (!editor.ledger.propose(EditKind::Requantizing, site,
                              llvm::join(reasons, ", and ")))
     return;
+  if (Operation *source = input.get().getDefiningOp();
+      isShield(source) && ranges.getGrid(input.get()))
+    input.set(source->getOperand(0));
   std::vector<numerics::Channel> channels = getInputChannels(layer);
   for (auto [use, grid] : activations)
     putOnGrid(*use, grid);

@@ -9,11 +9,14 @@ qfuse_add_library(QFuseTransforms
   FuseSupergroups.cpp
   LayerForms.cpp
   Legalize.cpp
+  PairLimit.cpp
   Pipeline.cpp
   PlaceQDQ.cpp
   Placing.cpp
   PropagateQDQ.cpp
+  Shields.cpp
   StorageOps.cpp
+  StoreWeights.cpp
   UnifyConcatScales.cpp
   UseFloat16.cpp
   WeightGrids.cpp

@@ -5,6 +5,7 @@
 #include "Weights.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Analysis/ScaleClasses.h"
+#include "qfuse/Analysis/WeightPairs.h"
 #include "qfuse/Dialect/Constants.h"
 
 namespace qfuse {
@@ -16,7 +17,6 @@ using namespace mlir;
 using namespace qfuse;
 using numerics::Quantizer;
 using numerics::Range;
-using numerics::Storage;
 
 namespace {
 struct Conversion {
@@ -26,24 +26,13 @@ struct Conversion {
 };
 } // namespace
 
-/// The same values as codes of another type of the same width.
-static Grid shift(Grid grid, Storage storage) {
-  SmallVector<Quantizer> channels = grid.getChannels();
-  for (Quantizer &channel : channels)
-    channel = {storage, channel.scale,
-               channel.zeroPoint - channel.storage.getMin() + storage.getMin()};
-  MLIRContext *context = grid.getType().getContext();
-  return grid.isPerTensor() ? Grid::perTensor(context, channels.front())
-                            : Grid::perAxis(context, channels, *grid.getAxis());
-}
-
 /// The one grid for tensors of activations that are on `grids`.
 static Conversion convertActivation(ArrayRef<Grid> grids, Style style,
                                     Type floatType) {
   Grid first = grids.front();
   if (first.isPerTensor() &&
       (!style.isSymmetric || first.getChannel().isSymmetric()))
-    return {shift(first, style.storage)};
+    return {shiftTo(first, style.storage)};
   Range all = {0, 0};
   for (Grid grid : grids)
     for (const Quantizer &channel : grid.getChannels())
@@ -100,22 +89,22 @@ static void convertWeight(Editor editor, WeightedOpInterface layer, Value codes,
                           const Ranges &ranges) {
   OpOperand &use = layer.getWeightMutable();
   Site site{"convert-weight", layer->getResult(0), {layer}};
-  Conversion conversion{shift(Grid::of(codes), {8, true})};
   if (StringRef fault = findFault(layer, codes, editor.target);
       !fault.empty()) {
     std::optional<Rounding> rounding =
         Rounding::choose(use, /*isSymmetric=*/true, /*isPerChannel=*/true,
                          ranges.getGrid(layer.getInputMutable().get()));
-    if (!rounding)
+    if (!rounding ||
+        !editor.ledger.propose(EditKind::Requantizing, site, fault))
       return;
-    double factor =
-        std::max(1.0, 127.0 / editor.target.getMaxWeightCode(layer));
-    conversion = {scaleBy(rounding->getGrid(), factor), EditKind::Requantizing,
-                  fault};
-  } else if (conversion.grid == Grid::of(codes)) {
-    return;
+    rounding->fitTarget(editor.target);
+    return rounding->apply();
   }
-  if (editor.ledger.propose(conversion.kind, site, conversion.reason))
+  // As uint8, a weight cannot saturate. Legalization decides on such a one.
+  Conversion conversion{shiftTo(Grid::of(codes), {8, true})};
+  if (conversion.grid != Grid::of(codes) &&
+      !exceedsPairSum(layer, editor.target) &&
+      editor.ledger.propose(conversion.kind, site, conversion.reason))
     setConstant(use, *readFloats(use.get()), conversion.grid);
 }
 

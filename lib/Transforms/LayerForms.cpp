@@ -7,6 +7,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Analysis/Ranges.h"
+#include "qfuse/Analysis/WeightPairs.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 
@@ -85,16 +86,10 @@ static bool isReadAsCodes(Operation *op) {
   return op->hasOneUse() && isa<QuantizeOp>(*op->user_begin());
 }
 
-/// Dot-product instructions take four channels at a time. Other inputs are
-/// first unfolded into a matrix, which costs more than the padding unless the
-/// rows of the window are long.
 void LayerRewriter::padChannels(ConvOp conv) {
-  constexpr int64_t maxWidth = 5;
   int64_t channels = shape[1], padded = llvm::alignTo(channels, 4);
   auto type = dyn_cast<RankedTensorType>(input.getType());
-  if (!editor.target.allows("pad-channels") || conv.getGroups() != 1 || !type ||
-      shape.back() > maxWidth || padded == channels ||
-      3 * padded > 4 * channels || !isReadAsCodes(conv) ||
+  if (!wantsPaddedChannels(conv, editor.target) || !isReadAsCodes(conv) ||
       grid.getAxis().value_or(0) != 0 ||
       !propose("pad-channels", EditKind::Exact,
                "its input is padded from " + Twine(channels) + " to " +

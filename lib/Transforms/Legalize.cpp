@@ -1,7 +1,9 @@
 // Completes each integer kernel in the form that the target recognizes.
 
 #include "LayerForms.h"
+#include "PairLimit.h"
 #include "Placing.h"
+#include "Shields.h"
 #include "Weights.h"
 #include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Analysis/Ranges.h"
@@ -18,12 +20,6 @@ using namespace mlir;
 using namespace qfuse;
 using numerics::Quantizer;
 using numerics::Range;
-
-/// The grid that `floats` is dequantized from, or null.
-static Grid getSourceGrid(Value floats) {
-  auto source = floats.getDefiningOp<DequantizeOp>();
-  return source ? Grid::of(source.getInput()) : Grid();
-}
 
 static bool readsCodes(Operation *op) {
   auto layer = dyn_cast<WeightedOpInterface>(op);
@@ -211,7 +207,7 @@ struct Legalize final : PlacingPass<qfuse::impl::LegalizePassBase<Legalize>> {
 
   bool concerns(const Target &target) const override {
     return !target.quantizedOutputs.empty() || !target.rewrites.empty() ||
-           target.biasType != Target::BiasType::Any;
+           target.maxPairSum || target.biasType != Target::BiasType::Any;
   }
 
   LogicalResult place(Editor editor, const Calibration &known) override {
@@ -232,10 +228,14 @@ struct Legalize final : PlacingPass<qfuse::impl::LegalizePassBase<Legalize>> {
         continue;
       rewriteLayer(editor, layer);
       // A layer that has changed gets its turn in the next round.
-      if (editor.target.biasType == Target::BiasType::Int32 &&
-          !layer->use_empty())
+      if (layer->use_empty())
+        continue;
+      limitPairs(editor, layer);
+      if (editor.target.biasType == Target::BiasType::Int32)
         storeBiasAsCodes(editor, layer);
     }
+    if (editor.target.allows("shield"))
+      addShields(editor);
     if (editor.target.biasType == Target::BiasType::Float)
       for (Operation &op : block)
         for (OpOperand &use : op.getOpOperands())

@@ -1,7 +1,8 @@
 // Gives each integer kernel quantized inputs.
 
 #include "Placing.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "Shields.h"
+#include "StoreWeights.h"
 #include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Dialect/Constants.h"
@@ -18,64 +19,6 @@ using namespace qfuse;
 /// Wider bounds are a guard against overflow rather than an activation, and say
 /// nothing of where the values lie.
 constexpr float maxUsefulBound = 16;
-
-/// quantize(constant) -> constant
-static void storeWeights(Editor editor) {
-  for (auto op :
-       llvm::make_early_inc_range(editor.block.getOps<QuantizeOp>())) {
-    // Runtimes differ in the precision with which they divide half floats.
-    if (!getElementTypeOrSelf(op.getInput()).isF32())
-      continue;
-    std::optional<std::vector<int32_t>> codes = readCodes(op);
-    if (!codes ||
-        !editor.ledger.propose(EditKind::Exact, {"store-weights", op, {op}},
-                               "the constant is stored as its codes"))
-      continue;
-    OpBuilder builder(op);
-    ConstantOp stored =
-        createConstant(builder, op.getLoc(), op.getType(), *codes);
-    setIds(stored, getId(op));
-    op.replaceAllUsesWith(stored.getResult());
-    op.erase();
-  }
-}
-
-/// transpose(dequantize(constant)) -> dequantize(constant), which is how
-/// PyTorch exports a Linear on more than two axes.
-static void storeTransposedWeights(Editor editor) {
-  for (auto op :
-       llvm::make_early_inc_range(editor.block.getOps<TransposeOp>())) {
-    auto source = op.getInput().getDefiningOp<DequantizeOp>();
-    if (!source || !source->hasOneUse() || !op.getType().hasStaticShape() ||
-        op.getPermutation() != ArrayRef<int64_t>{1, 0})
-      continue;
-    auto stored = source.getInput().getDefiningOp<ConstantOp>();
-    if (!stored)
-      continue;
-    std::optional<std::vector<int32_t>> codes = readCodes(stored);
-    FailureOr<Grids> grids = getResultGrids(op, Grid::of(stored.getType()));
-    if (!codes || failed(grids) ||
-        !editor.ledger.propose(EditKind::Exact,
-                               {"store-weights", op, {op, source}},
-                               "the constant is stored transposed"))
-      continue;
-
-    size_t rows = op.getType().getDimSize(0),
-           columns = op.getType().getDimSize(1);
-    std::vector<int32_t> transposed(codes->size());
-    for (auto [index, code] : llvm::enumerate(*codes))
-      transposed[index % rows * columns + index / rows] = code;
-    OpBuilder builder(op);
-    ConstantOp constant = createConstant(
-        builder, stored.getLoc(), grids->front().shapedLike(op), transposed);
-    setIds(constant, deriveId(op, "_quantized"));
-    auto floats =
-        DequantizeOp::create(builder, source.getLoc(), op.getType(), constant);
-    setIds(floats, getId(op));
-    op->replaceAllUsesWith(floats);
-    op.erase();
-  }
-}
 
 static void mergeQuantizers(Editor editor) {
   DenseMap<std::pair<Value, Type>, Operation *> firsts;
@@ -160,12 +103,23 @@ bool Placer::isMeantForIntegers(const Plan::Group &group) const {
   return ranges.getTrainedGrid(result) || (hasData && wanted.contains(result));
 }
 
+/// Whether `op` adds an int32 bias to a layer's sums, which no 8-bit kernel
+/// does.
+static bool addsWideBias(Operation *op) {
+  return isa<PointwiseOpInterface>(op) &&
+         llvm::any_of(op->getOperands(), [](Value operand) {
+           Grid grid = getSourceGrid(operand);
+           return grid && grid.getStorage().bits > 16;
+         });
+}
+
 /// What the group reads in float although the target wants codes.
 SmallVector<OpOperand *>
 Placer::getFloatInputs(const Plan::Group &group) const {
   SmallVector<OpOperand *> inputs;
   for (auto [index, op] : llvm::enumerate(group)) {
-    if (!editor.target.wantsQuantizedInputs(op) || exclusions.contains(op))
+    if (!editor.target.wantsQuantizedInputs(op) || exclusions.contains(op) ||
+        addsWideBias(op))
       continue;
     auto anchor = dyn_cast<WeightedOpInterface>(op);
     for (OpOperand &operand : op->getOpOperands()) {
@@ -216,7 +170,7 @@ Grid Placer::getGridFromSum(OpOperand &addend) const {
     return {};
   Value other = add->getOperand(1 - addend.getOperandNumber());
   Grid sum = ranges.getTrainedGrid(add), known = ranges.getGrid(other);
-  if (!sum || !known || !known.isPerTensor() ||
+  if (!sum || !known || !known.isPerTensor() || known.getStorage().bits > 8 ||
       known.getChannel().scale > 2 * sum.getChannel().scale)
     return {};
   numerics::Range all = sum.getChannel().getRange(),
@@ -322,7 +276,8 @@ struct PlaceQDQ final : PlacingPass<qfuse::impl::PlaceQDQPassBase<PlaceQDQ>> {
   LogicalResult place(Editor editor, const Calibration &known) override {
     mergeQuantizers(editor);
     storeWeights(editor);
-    storeTransposedWeights(editor);
+    if (!editor.target.allows("shield"))
+      removeShields(editor);
     if (config.empty() || !editor.target.obeysRecipe)
       Placer(editor, known,
              *Exclusions::find(getOperation(), exclude, /*mustMatch=*/false))

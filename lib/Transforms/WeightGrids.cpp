@@ -3,8 +3,10 @@
 #include "WeightGrids.h"
 
 #include "FloatLayer.h"
+#include "PairLimit.h"
 #include "Weights.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "qfuse/Analysis/WeightPairs.h"
 #include "qfuse/Dialect/Constants.h"
 
 using namespace mlir;
@@ -61,6 +63,25 @@ Grid Rounding::cover(Style style, std::optional<unsigned> axis,
   return makeGrid(use->get().getContext(), channels, axis);
 }
 
+/// The constant that is added to the result of a product without a bias, or
+/// null.
+static OpOperand *findAddedBias(WeightedOpInterface layer) {
+  Value result = layer->getResult(0);
+  if (!isa<MatMulOp>(layer) || !layer.getBiasMutable().empty() ||
+      !result.hasOneUse() || !isa<AddOp>(*result.user_begin()))
+    return nullptr;
+  return findChannelConstant(*result.user_begin(), *getNumChannels(layer));
+}
+
+/// What a runtime may add to the layer's sums as int32; nothing if unknown.
+static std::vector<double> readOffsets(WeightedOpInterface layer) {
+  if (OpOperand *bias = findAddedBias(layer)) {
+    std::vector<float> floats = *readFloats(bias->get());
+    return {floats.begin(), floats.end()};
+  }
+  return expectedToOptional(readBias(layer)).value_or(std::vector<double>());
+}
+
 std::optional<Rounding> Rounding::choose(OpOperand &use, bool isSymmetric,
                                          bool isPerChannel, Grid input) {
   // Beyond this, a range or a scale could overflow.
@@ -74,7 +95,7 @@ std::optional<Rounding> Rounding::choose(OpOperand &use, bool isSymmetric,
   auto layer = dyn_cast<WeightedOpInterface>(use.getOwner());
   if (layer && use == layer.getWeightMutable() && getNumChannels(layer) &&
       input && input.isPerTensor())
-    minScales = expectedToOptional(readBias(layer)).value_or(minScales);
+    minScales = readOffsets(layer);
   for (double &scale : minScales)
     scale = std::abs(scale) / (maxBiasCode / 2 * input.getChannel().scale);
   if (!llvm::all_of(minScales, isModest))
@@ -112,18 +133,28 @@ bool Rounding::adopt(const Encoding &encoding) {
   return true;
 }
 
+void Rounding::fitTarget(const Target &target) {
+  auto layer = dyn_cast<WeightedOpInterface>(use->getOwner());
+  if (!layer || *use != layer.getWeightMutable() || !grid.getStorage().isSigned)
+    return;
+  grid = scaleBy(grid, std::max(1.0, 127.0 / target.getMaxWeightCode(layer)));
+  if (!target.maxPairSum)
+    return;
+  auto conv = dyn_cast<ConvOp>(*layer);
+  limited = floats;
+  fitPairs(layer, target, conv && wantsPaddedChannels(conv, target),
+           /*isOnGrid=*/false, limited, grid);
+}
+
 /// Adds to the layer's bias, or to the constant that is added to its result.
 static void shiftResult(WeightedOpInterface layer, std::vector<double> shift) {
   size_t channels = shift.size();
-  Value result = layer->getResult(0);
-  if (isa<MatMulOp>(layer) && layer.getBiasMutable().empty() &&
-      result.hasOneUse() && isa<AddOp>(*result.user_begin()))
-    if (OpOperand *bias = findChannelConstant(*result.user_begin(), channels)) {
-      std::vector<float> floats = *readFloats(bias->get());
-      for (auto [element, by] : llvm::zip_equal(floats, shift))
-        element += by;
-      return setConstant(*bias, floats);
-    }
+  if (OpOperand *bias = findAddedBias(layer)) {
+    std::vector<float> floats = *readFloats(bias->get());
+    for (auto [element, by] : llvm::zip_equal(floats, shift))
+      element += by;
+    return setConstant(*bias, floats);
+  }
   ChannelAffine affine{std::vector(channels, 1.0), std::move(shift)};
   if (auto parameters = expectedToOptional(foldAfter(layer, affine, {})))
     setParameters(layer, *parameters);
@@ -132,7 +163,7 @@ static void shiftResult(WeightedOpInterface layer, std::vector<double> shift) {
 void Rounding::apply(ArrayRef<numerics::Channel> channels) {
   std::optional<FloatLayer> layer =
       channels.empty() ? std::nullopt : FloatLayer::read(use->getOwner());
-  setConstant(*use, floats, grid);
+  setConstant(*use, limited.empty() ? floats : limited, grid);
   if (!layer || *use != layer->op.getWeightMutable() ||
       channels.size() != layer->getNumInputs())
     return;

@@ -20,6 +20,9 @@ public:
   /// when a batch norm has been folded into them since.
   [[nodiscard]] bool adopt(const Encoding &encoding);
 
+  /// Keeps the codes of a layer's symmetric weight within the target's limits.
+  void fitTarget(const Target &target);
+
   /// Stores the codes. Given the `channels` of a layer's input, the bias then
   /// cancels the mean of the error.
   void apply(llvm::ArrayRef<numerics::Channel> channels = {});
@@ -38,6 +41,8 @@ private:
 
   mlir::OpOperand *use;
   std::vector<float> floats;
+  /// If not empty, these are rounded in place of `floats`.
+  std::vector<float> limited;
   Grid grid;
 };
 

@@ -38,13 +38,25 @@ static bool allowsPerAxisScales(Operation *op) {
       QFuseDialect::perTensorOnlyAttrName);
 }
 
-Grid qfuse::scaleBy(Grid grid, double factor) {
+Grid qfuse::withChannels(Grid grid, ArrayRef<Quantizer> channels) {
   MLIRContext *context = grid.getType().getContext();
+  return grid.isPerTensor() ? Grid::perTensor(context, channels.front())
+                            : Grid::perAxis(context, channels, *grid.getAxis());
+}
+
+Grid qfuse::scaleBy(Grid grid, double factor) {
   SmallVector<Quantizer> channels = grid.getChannels();
   for (Quantizer &channel : channels)
     channel.scale *= factor;
-  return grid.isPerTensor() ? Grid::perTensor(context, channels.front())
-                            : Grid::perAxis(context, channels, *grid.getAxis());
+  return withChannels(grid, channels);
+}
+
+Grid qfuse::shiftTo(Grid grid, numerics::Storage storage) {
+  SmallVector<Quantizer> channels = grid.getChannels();
+  for (Quantizer &channel : channels)
+    channel = {storage, channel.scale,
+               channel.zeroPoint - channel.storage.getMin() + storage.getMin()};
+  return withChannels(grid, channels);
 }
 
 std::optional<size_t> qfuse::getNumChannels(WeightedOpInterface layer) {

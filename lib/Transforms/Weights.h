@@ -42,6 +42,10 @@ llvm::Expected<Parameters> foldBefore(WeightedOpInterface layer,
 /// Gives `layer` constants of its own with these values.
 void setParameters(WeightedOpInterface layer, const Parameters &parameters);
 
+/// A grid along the same axis as `grid`.
+Grid withChannels(Grid grid, llvm::ArrayRef<numerics::Quantizer> channels);
+/// The same values as codes of another type of the same width.
+Grid shiftTo(Grid grid, numerics::Storage storage);
 /// `grid` with each scale multiplied by `factor`.
 Grid scaleBy(Grid grid, double factor);
 

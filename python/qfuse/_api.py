@@ -34,6 +34,14 @@ class Pipeline:
     exclude: Sequence[str] = ()
     equalize: bool = False
     correct_bias: bool = False
+    verify: bool = True
+    max_error: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_error is not None and not 0 <= self.max_error < 1:
+            raise _core.Error(
+                f"the largest error is a share from 0 to 1, such as 0.05, not {self.max_error}"
+            )
 
 
 def optimize(
@@ -47,6 +55,7 @@ def optimize(
     ranges: Paths = (),
     calibrator: str = "mse",
     max_error: float | None = None,
+    verify: bool = True,
     report: StrPath | None = None,
     progress: bool | None = None,
 ) -> Report:
@@ -55,15 +64,18 @@ def optimize(
     Here and in every other function, a model is a path, bytes or an `onnx.ModelProto`.
     `exact` forbids edits that requantize, and `keep` forbids edits by id or by rule.
     Ranges that the file lacks come from the files `ranges`, or from the samples in `data`
-    by way of `calibrator`. With `data` the result's error is measured, and the costliest
-    edits are denied until it is at most `max_error`. A progress bar is shown on a terminal,
+    by way of `calibrator`. Unless `verify` is off, the result is run beside the input, on `data`
+    or on generated inputs. The costliest edits are denied until its error is at most
+    `max_error`, or the default budget. A progress bar is shown on a terminal,
     or as `progress` says. The returned report is also written to `report` as JSON, or
     as the page of `explain` if that ends in .html or .svg.
     Raises `Error` on bad input.
     """
-    pipeline = Pipeline(target, exact, _names(keep), _paths(ranges), calibrator)
+    pipeline = Pipeline(
+        target, exact, _names(keep), _paths(ranges), calibrator, verify=verify, max_error=max_error
+    )
     with as_file(model) as path, Host(data, progress) as host:
-        text = _core.optimize(path, output, pipeline, host, _limit(max_error), "", "1.0.0")
+        text = _core.optimize(path, output, pipeline, host, "", "1.0.0")
         return _finish(text, report, (path, output))
 
 
@@ -72,28 +84,37 @@ def quantize(
     output: StrPath,
     data: Data | None = None,
     *,
-    target: StrPath = "generic",
+    target: StrPath | None = None,
     config: StrPath | None = None,
     calibrator: str = "mse",
     ranges: Paths = (),
     exclude: Names = (),
     keep: Names = (),
     max_error: float | None = None,
+    verify: bool = True,
     equalize: bool | None = None,
     correct_bias: bool | None = None,
     encodings: StrPath | None = None,
     encodings_version: str = "1.0.0",
+    arch: str = "sm_80",
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    float16: bool = False,
     report: StrPath | None = None,
     progress: bool | None = None,
 ) -> Report:
     """Quantize the float layers of the ONNX file `model` and write it to `output`.
 
+    `target` is by default "onnxruntime", or "generic" with a config. An `output` that ends in
+    .qfx is an engine, for which `arch`, `input_shapes` and `float16` are those of `compile`.
     `config` is an AIMET config file, and `exclude` has names of nodes or glob patterns.
     `equalize` and `correct_bias` are on unless there is a config. The grids are also
     written to `encodings` in AIMET's format. The other options are those of `optimize`.
     """
+    is_engine = Path(output).suffix.lower() == ".qfx"
+    if is_engine and (encodings or target not in (None, "cuda")):
+        raise _core.Error("an engine is for the target cuda, and has no encodings")
     pipeline = Pipeline(
-        target,
+        target or ("cuda" if is_engine else "generic" if config else "onnxruntime"),
         exact=False,
         keep=_names(keep),
         ranges=_paths(ranges),
@@ -103,11 +124,16 @@ def quantize(
         exclude=_names(exclude),
         equalize=not config if equalize is None else equalize,
         correct_bias=not config if correct_bias is None else correct_bias,
+        verify=verify,
+        max_error=max_error,
     )
-    with as_file(model) as path, Host(data, progress) as host:
-        text = _core.optimize(
-            path, output, pipeline, host, _limit(max_error), encodings or "", encodings_version
+    if is_engine:
+        text = _compile(
+            model, output, pipeline, Host(data, progress), arch, input_shapes, float16, ""
         )
+        return _finish(text, report)
+    with as_file(model) as path, Host(data, progress) as host:
+        text = _core.optimize(path, output, pipeline, host, encodings or "", encodings_version)
         return _finish(text, report, (path, output))
 
 
@@ -184,6 +210,8 @@ def compile(
     data: Data | None = None,
     ranges: Paths = (),
     calibrator: str = "mse",
+    max_error: float | None = None,
+    verify: bool = True,
     report: StrPath | None = None,
     progress: bool | None = None,
 ) -> Report:
@@ -195,13 +223,30 @@ def compile(
     """
     if tune is True:
         tune = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qfuse/tuning.json")
-    shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
-    pipeline = Pipeline("cuda", exact, _names(keep), _paths(ranges), calibrator)
-    with as_file(model) as path, Host(data, progress) as host:
-        text = _core.compile(
-            path, output, pipeline, host, arch, _find_ptxas(), shapes, float16, tune or ""
-        )
+    pipeline = Pipeline(
+        "cuda", exact, _names(keep), _paths(ranges), calibrator, verify=verify, max_error=max_error
+    )
+    text = _compile(
+        model, output, pipeline, Host(data, progress), arch, input_shapes, float16, tune or ""
+    )
     return _finish(text, report)
+
+
+def _compile(
+    model: Model,
+    output: StrPath,
+    pipeline: Pipeline,
+    host: Host,
+    arch: str,
+    input_shapes: Mapping[str, Sequence[int]] | None,
+    float16: bool,
+    tuning_cache: StrPath,
+) -> str:
+    shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
+    with as_file(model) as path, host:
+        return _core.compile(
+            path, output, pipeline, host, arch, _find_ptxas(), shapes, float16, tuning_cache
+        )
 
 
 def _names(names: Names) -> list[str]:
@@ -210,12 +255,6 @@ def _names(names: Names) -> list[str]:
 
 def _paths(paths: Paths) -> list[StrPath]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-
-
-def _limit(error: float | None) -> float | None:
-    if error is not None and not 0 <= error < 1:
-        raise _core.Error(f"the largest error is a share from 0 to 1, such as 0.05, not {error}")
-    return error
 
 
 def _is_picture(path: StrPath) -> bool:

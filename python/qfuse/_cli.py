@@ -66,21 +66,31 @@ def _data(args: argparse.Namespace) -> qfuse.Images | None:
 
 
 def _options(args: argparse.Namespace, *own: str) -> dict[str, Any]:
-    names = "keep", "ranges", "calibrator", "report", *own
+    names = "keep", "ranges", "calibrator", "report", "max_error", "verify", *own
     return {"data": _data(args)} | {name: getattr(args, name) for name in names}
 
 
+def _print_report(report: qfuse.Report, args: argparse.Namespace) -> None:
+    if report.launches:
+        print(f"{report}\n\nWrote {args.output}: {len(report.launches)} launches for {args.arch}.")
+    else:
+        print(f"{report}\n\nWrote {args.output} for the target {report.target}.")
+
+
 def _optimize(args: argparse.Namespace) -> None:
-    report = qfuse.optimize(
-        args.model, args.output, **_options(args, "target", "exact", "max_error")
-    )
-    print(f"{report}\n\nWrote {args.output} for the target {args.target}.")
+    report = qfuse.optimize(args.model, args.output, **_options(args, "target", "exact"))
+    _print_report(report, args)
 
 
 def _quantize(args: argparse.Namespace) -> None:
     own = "config", "exclude", "equalize", "correct_bias", "encodings", "encodings_version"
-    report = qfuse.quantize(args.model, args.output, **_options(args, "target", "max_error", *own))
-    print(f"{report}\n\nWrote {args.output} for the target {args.target}.")
+    report = qfuse.quantize(
+        args.model,
+        args.output,
+        **_options(args, "target", "arch", "float16", *own),
+        input_shapes=dict(args.input_shape),
+    )
+    _print_report(report, args)
 
 
 def _calibrate(args: argparse.Namespace) -> None:
@@ -89,15 +99,22 @@ def _calibrate(args: argparse.Namespace) -> None:
 
 
 def _explain(args: argparse.Namespace) -> int:
+    target = args.target or "generic"
     explanation = qfuse.explain(
-        args.model, args.output, target=args.target, data=_data(args), ranges=args.ranges
+        args.model, args.output, target=target, data=_data(args), ranges=args.ranges
     )
     if args.json:
         print(json.dumps(explanation.json))
     else:
         print(explanation)
         if explanation.findings:
-            print(f"\nqfuse optimize --target {args.target} --data SAMPLES makes such fixes.")
+            print(f"\nqfuse optimize --target {target} --data SAMPLES makes such fixes.")
+        if not args.target and Path(args.model).suffix.lower() != ".json":
+            print()
+            for runtime in "onnxruntime", "tensorrt":
+                other = qfuse.explain(args.model, target=runtime)
+                warnings = "".join(f"; warning: {f.cause}" for f in other.findings if f.warning)
+                print(f"With --target {runtime}: {other.summary}{warnings}")
         if args.output:
             print(f"Wrote {args.output}.")
     return FINDINGS if args.check and explanation.findings else 0
@@ -111,7 +128,9 @@ def _diff(args: argparse.Namespace) -> None:
 def _compile(args: argparse.Namespace) -> None:
     options = _options(args, "arch", "exact", "float16") | {"tune": args.tuning_cache or args.tune}
     report = qfuse.compile(args.model, args.output, input_shapes=dict(args.input_shape), **options)
-    print(f"{report}\n\nWrote {args.output}: {len(report.launches)} launches for {args.arch}.")
+    _print_report(report, args)
+    if report.after.float_anchors == report.after.anchors > 0:
+        print("No layer is quantized. For int8, run: qfuse quantize --data SAMPLES -o NAME.qfx")
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -184,6 +203,22 @@ def _add_recipe_options(sub: argparse.ArgumentParser) -> None:
     group.add_argument("--encodings-version", default="1.0.0", choices=["0.6.1", "1.0.0", "2.0.0"])
 
 
+def _add_engine_options(sub: argparse.ArgumentParser) -> None:
+    group = sub.add_argument_group("engine")
+    group.add_argument("--arch", default="sm_80", help="sm_75 or later; by default sm_80")
+    group.add_argument(
+        "--float16", action="store_true", help="run float layers on half-precision tensor cores"
+    )
+    group.add_argument(
+        "--input-shape",
+        type=_input_shape,
+        action="append",
+        default=[],
+        metavar="NAME=1x3x224x224",
+        help="fix an input's dynamic dimensions",
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="qfuse", description=qfuse.__doc__)
     parser.add_argument("--version", action="version", version=f"qfuse {qfuse.__version__}")
@@ -209,7 +244,10 @@ def _parser() -> argparse.ArgumentParser:
 
     optimize = command(_optimize, "repair a Q/DQ model", "OUT.onnx", "qat.onnx -o fast.onnx")
     quantize = command(
-        _quantize, "quantize a float model", "OUT.onnx", "float.onnx --data images -o int8.onnx"
+        _quantize,
+        "quantize a float model",
+        "OUT.onnx|M.qfx",
+        "float.onnx --data images -o int8.onnx",
     )
     calibrate = command(
         _calibrate, "collect or merge statistics", "S.json", "float.onnx --data images -o s.json"
@@ -235,20 +273,10 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object")
 
     compile = command(_compile, "repair and compile a Q/DQ model", "M.qfx", "qat.onnx -o net.qfx")
-    compile.add_argument("--arch", default="sm_80", help="sm_75 or later; by default sm_80")
-    compile.add_argument(
-        "--float16", action="store_true", help="run float layers on half-precision tensor cores"
-    )
     compile.add_argument("--tune", action="store_true", help="time the tiles on the GPU")
     compile.add_argument("--tuning-cache", metavar="FILE", help="tune, and keep the winners here")
-    compile.add_argument(
-        "--input-shape",
-        type=_input_shape,
-        action="append",
-        default=[],
-        metavar="NAME=1x3x224x224",
-        help="fix an input's dynamic dimensions",
-    )
+    for sub in quantize, compile:
+        _add_engine_options(sub)
 
     for sub in optimize, quantize, calibrate, explain, compile:
         sub.add_argument("model", metavar="MODEL.onnx")
@@ -256,20 +284,27 @@ def _parser() -> argparse.ArgumentParser:
     for sub in optimize, compile:
         sub.add_argument("--exact", action="store_true", help="make no edit that requantizes")
     for sub in optimize, quantize, explain, diff:
+        usual = "onnxruntime, or generic with --config" if sub is quantize else "generic"
         sub.add_argument(
             "--target",
-            default="generic",
-            help="generic (the default), onnxruntime, onnxruntime-no-vnni, tensorrt, "
-            "tensorrt-fp16, cuda, or a target's file",
+            default=None if sub in (quantize, explain) else "generic",
+            help="generic, onnxruntime, onnxruntime-vnni, onnxruntime-no-vnni, tensorrt, "
+            f"tensorrt-fp16, cuda, or a target's file; by default {usual}",
         )
-    for sub in optimize, quantize:
+    for sub in optimize, quantize, compile:
         sub.add_argument(
             "--max-error",
             type=_share,
             metavar="E",
-            help="deny the costliest edits until no output is further off: 0.05, 5%% or 26dB",
+            help="deny the costliest edits until no output is further off: 0.05, 5%% or 26dB; "
+            "by default 12%%",
         )
-    for sub in optimize, quantize, compile:
+        sub.add_argument(
+            "--no-verify",
+            dest="verify",
+            action="store_false",
+            help="do not run the result beside the input",
+        )
         sub.add_argument(
             "--calibrator",
             default="mse",

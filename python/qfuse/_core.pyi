@@ -32,7 +32,6 @@ def optimize(
     output: StrPath,
     pipeline: Pipeline,
     host: Host,
-    max_error: float | None,
     encodings: StrPath,
     encodings_version: str,
     /,

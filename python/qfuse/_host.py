@@ -1,79 +1,48 @@
-"""What the C++ driver borrows: the user's samples, ONNX Runtime and ONNX's version converter.
+"""What the C++ driver borrows: the user's samples, ONNX Runtime and ONNX's version converter."""
 
-Those packages are imported when first needed, since repairing a model takes neither.
-"""
-
-from collections.abc import Callable, Iterator
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qfuse._core import DataError, ModelError
-from qfuse._data import Batch, Data, Input, Samples
+from qfuse._core import Error, ModelError
+from qfuse._data import Batch, Data, Samples
+from qfuse._generate import Range, generate
+from qfuse._session import Session, to_floats
 
 Visitor = Callable[[list[NDArray[np.float32]], int], None]
 
-
-class Session:
-    """ONNX Runtime with its own rewrites off: some change the values of a Q/DQ model."""
-
-    def __init__(self, path: Path) -> None:
-        import onnxruntime as ort
-
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        # Its idle threads would take the cores from the counting.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        try:
-            self.session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:
-            cause = str(error).replace(f"Load model from {path} failed:", "")
-            raise ModelError(f"ONNX Runtime cannot load the model: {cause}") from error
-
-    @cached_property
-    def inputs(self) -> list[Input]:
-        inputs = []
-        for given in self.session.get_inputs():
-            name = given.type.removeprefix("tensor(").removesuffix(")")
-            try:
-                dtype = np.dtype("float32" if name == "float" else name)
-            except TypeError as error:
-                raise ModelError(f"cannot feed the input '{given.name}', a {given.type}") from error
-            shape = tuple(e if isinstance(e, int) and e > 0 else None for e in given.shape)
-            inputs.append(Input(given.name, dtype, shape))
-        return inputs
-
-    def run(self, batch: Batch) -> list[NDArray[np.float32]]:
-        try:
-            outputs = self.session.run(None, {i.name: batch.feed[i.name] for i in self.inputs})
-        except Exception as error:
-            raise DataError(
-                f"ONNX Runtime cannot run the model on {batch.label}: {error}"
-            ) from error
-        return [
-            output.astype(np.float32, copy=False)
-            if isinstance(output, np.ndarray) and output.dtype.kind == "f"
-            else np.empty(0, np.float32)
-            for output in outputs
-        ]
+JUDGED_BATCHES = 8
+"""The most that a result is judged on."""
+SPARE = 4
+"""From four times so many batches on, one in so many is not calibrated on."""
+CUT = "qfuse.cut."
+SHORTEST_TIME, TIMING_BUDGET = 5e-4, 0.3
+"""Seconds: of a run that can be timed, and for all that are."""
 
 
 class Host(ExitStack):
-    """See qfuse/Driver/Host.h. Leaving it closes the progress bars."""
+    """See qfuse/Driver/Host.h. Leaving it closes the progress bars.
+
+    Where the driver can go on after a failure, a method returns its message.
+    """
 
     def __init__(self, data: Data | None, progress: bool | None) -> None:
         super().__init__()
         self.data, self.has_samples = data, data is not None
         self.hidden = None if progress is None else not progress
-        self.reference: Session | None = None
         self.kept: list[Batch] = []
-        self.trials = 0
+        self.origin = ""
+        # Two models run side by side.
+        self._load = lru_cache(2)(Session)
+        self.callback(self._load.cache_clear)
 
     def _bar(self, title: str, unit: str) -> Any:
         from tqdm import tqdm
@@ -82,50 +51,83 @@ class Host(ExitStack):
 
     @cached_property
     def _trial_bar(self) -> Any:
-        return self._bar("Searching for costly edits", " trials")
+        return self._bar("Verifying", " runs")
 
-    def _open(self, model: Path, kept: int) -> tuple[Session, Samples, Iterator[Batch]]:
+    def _hold_back(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Keeps some of `batches`, and returns those to calibrate on."""
+        first = list(itertools.islice(batches, SPARE * JUDGED_BATCHES))
+        if len(first) < SPARE * SPARE:
+            self.kept, self.origin = first[:JUDGED_BATCHES], "calibration"
+        else:
+            self.kept, self.origin = first[SPARE - 1 :: SPARE], "unseen"
+            del first[SPARE - 1 :: SPARE]
+        return itertools.chain(first, batches)
+
+    def run_all(self, model: Path, keeps_some: bool, visit: Visitor) -> None:
         assert self.data is not None
-        self.reference = Session(model)
-        samples = Samples(self.data, self.reference.inputs)
-
-        def keeping() -> Iterator[Batch]:
-            seen = 0
-            for batch in samples:
-                if seen < kept:
-                    self.kept.append(batch)
-                seen += batch.size
-                yield batch
-
-        return self.reference, samples, keeping()
-
-    def run_all(self, model: Path, kept: int, visit: Visitor) -> None:
-        session, samples, batches = self._open(model, kept)
+        session = self._load(model, False)
+        samples = Samples(self.data, session.inputs)
+        batches = self._hold_back(iter(samples)) if keeps_some else iter(samples)
+        held = sum(batch.size for batch in self.kept) if self.origin == "unseen" else 0
         with self._bar("Calibrating", " samples") as bar, ThreadPoolExecutor(1) as counter:
             # One batch is counted while the next is read and run.
             counting: Future[None] | None = None
             for batch in batches:
-                activations = session.run(batch)
+                activations = to_floats(session.run(batch.feed, batch.label))
                 if counting:
                     counting.result()
                 counting = counter.submit(visit, activations, batch.size)
-                bar.total = samples.total
+                bar.total = samples.total and samples.total - held
                 bar.update(batch.size)
             if counting:
                 counting.result()
 
-    def run_first(self, reference: Path, other: Path, count: int, visit: Visitor) -> None:
-        if self.reference is None:
-            for _ in self._open(reference, count)[2]:
-                if sum(batch.size for batch in self.kept) >= count:
-                    break
-        assert self.reference is not None
-        session = Session(other)
-        for batch in self.kept:
-            visit(self.reference.run(batch) + session.run(batch), batch.size)
-        self.trials += 1
-        if self.trials > 1:
-            self._trial_bar.update()
+    def keep_samples(self, reference: Path, ranges: Mapping[bytes, Range]) -> str | None:
+        if self.data is not None and not self.kept:
+            # The ranges came from a file, which may stand for these very samples.
+            session = self._load(reference, False)
+            self.kept = list(itertools.islice(Samples(self.data, session.inputs), JUDGED_BATCHES))
+            self.origin = "given"
+        elif not self.kept:
+            try:
+                self.kept = generate(self._load(reference, False).inputs, ranges)
+            except Error as error:
+                return str(error)
+            self.origin = "generated"
+        return None
+
+    def run(self, models: list[tuple[Path, bool]], batches: int, visit: Visitor) -> str | None:
+        try:
+            sessions = [self._load(*model) for model in models]
+            for batch in self.kept[:batches]:
+                outputs: list[Any] = []
+                for session in sessions:
+                    cuts = (i.name for i in session.inputs if i.name.startswith(CUT))
+                    feed = batch.feed | {name: outputs[int(name[len(CUT) :])] for name in cuts}
+                    outputs += session.run(feed, batch.label)
+                visit(to_floats(outputs), batch.size)
+        except Error as error:
+            return str(error)
+        self._trial_bar.update()
+        return None
+
+    def compare_times(self, given: Path, result: Path) -> float | None:
+        def measure(session: Session) -> float:
+            began = time.perf_counter()
+            session.run(self.kept[0].feed, self.kept[0].label)
+            return time.perf_counter() - began
+
+        try:
+            sessions = [self._load(path, True) for path in (result, given)]
+            # The first run allocates. The fastest of the others has met the least noise.
+            rounds = int(TIMING_BUDGET / sum(map(measure, sessions)))
+            if measure(sessions[1]) < SHORTEST_TIME:
+                return None
+            times = [list(map(measure, sessions)) for _ in range(min(max(rounds, 2), 20))]
+        except Error:
+            return None
+        ours, theirs = np.min(times, axis=0)
+        return float(ours / theirs)
 
     def convert(self, source: Path, target: Path, opset: int) -> None:
         import onnx

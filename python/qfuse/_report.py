@@ -7,7 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-LARGE_ERROR = 0.25
+JUDGED_ON = {
+    "unseen": "samples that did not calibrate",
+    "calibration": "samples that also calibrated",
+    "given": "samples",
+    "generated": "generated inputs, since there is no --data",
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Output:
     axis: int | None = None
     begin: int | None = None
     end: int | None = None
+    before: str | None = None
+    """For a tensor that is no output: the op, such as TopK, that it is judged ahead of."""
 
     @property
     def label(self) -> str:
@@ -95,7 +102,18 @@ class Report:
     outputs: list[Output]
     layers: list[Layer]
     denied: list[str]
-    """The edits that `max_error` ruled out."""
+    """The edits and rules that verification ruled out."""
+    judged_on: str
+    """A key of `JUDGED_ON`, or empty if nothing was measured."""
+    judged_optimized: bool
+    """Whether ONNX Runtime's optimizations were on."""
+    unjudged: str
+    """Why nothing was measured."""
+    max_error: float | None
+    time_ratio: float | None
+    """The result's time in ONNX Runtime over the input's, on this machine."""
+    input_bytes: int
+    output_bytes: int
 
     def __str__(self) -> str:
         return "\n".join(printable(line) for line in _summarize(self))
@@ -107,22 +125,15 @@ def parse_report(text: str) -> Report:
     def entries(rows: list[dict[str, Any]]) -> list[Entry]:
         return [Entry(e["id"], e["pass"], e["kind"], e["nodes"], e["reason"]) for e in rows]
 
+    del fields["version"]
     return Report(
-        fields["target"],
-        Counts(**fields["before"]),
-        Counts(**fields["after"]),
-        entries(fields["edits"]),
-        entries(fields["supergroups"]),
-        entries(fields["refusals"]),
-        [Launch(**launch) for launch in fields["launches"]],
-        fields["arena_bytes"],
-        fields["live_bytes"],
-        fields["samples"],
-        fields["judged_samples"],
-        fields["missing_ranges"],
-        [Output(**output) for output in fields["outputs"]],
-        [Layer(**layer) for layer in fields["layers"]],
-        fields["denied"],
+        **fields
+        | {key: Counts(**fields[key]) for key in ("before", "after")}
+        | {key: entries(fields[key]) for key in ("edits", "supergroups", "refusals")}
+        | {
+            key: [row(**values) for values in fields[key]]
+            for key, row in [("launches", Launch), ("outputs", Output), ("layers", Layer)]
+        }
     )
 
 
@@ -152,25 +163,48 @@ def _error(error: float) -> str:
     return f"{error:.2%} ({-20 * math.log10(error):.1f} dB)" if error else "none"
 
 
+def _size(size: int) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
+
+
 def _errors(report: Report, most: int = 6) -> Iterator[str]:
-    outputs = sorted(report.outputs, key=lambda output: -output.error)
-    yield ""
-    yield f"Error against the input model, on {report.judged_samples} samples:"
-    for output in outputs[:most]:
-        yield f"  {output.label}: {_error(output.error)}"
+    where = " as ONNX Runtime runs it" * report.judged_optimized
+    samples = f"{report.judged_samples} {JUDGED_ON[report.judged_on]}"
+    yield f"Error against the input model{where}, on {samples}:"
+    for output in sorted(report.outputs, key=lambda output: -output.error)[:most]:
+        ahead = f", ahead of a {output.before}" if output.before else ""
+        yield f"  {output.label}{ahead}: {_error(output.error)}"
     if report.layers:
         worst = max(report.layers, key=lambda layer: layer.error)
         yield f"  worst of {len(report.layers)} layers, {worst.id}: {_error(worst.error)}"
+
+
+def _verdict(report: Report, most: int = 12) -> Iterator[str]:
+    if report.outputs:
+        yield from _errors(report)
+    else:
+        yield f"Nothing was measured: {report.unjudged or 'verification is off'}."
+    yield f"Size: {_size(report.input_bytes)} -> {_size(report.output_bytes)}"
+    if report.time_ratio:
+        slower = ", so it is SLOWER" * (report.time_ratio > 1)
+        yield f"Time in ONNX Runtime here: {report.time_ratio:.2f} of the input's{slower}"
     if report.denied:
-        yield f"  Denied to stay within --max-error: {', '.join(report.denied)}"
-    elif outputs[0].error > LARGE_ERROR:
-        yield "  That is a lot. --max-error finds the edits that cause it, and denies them."
+        why = (
+            f"to stay within {report.max_error:.1%} and no slower"
+            if report.outputs
+            else "as unsafe"
+        )
+        yield f"Denied {why} (the tensors of a denied quantize-... edit stay float):"
+        yield from (f"  {name}" for name in report.denied[:most])
+        if len(report.denied) > most:
+            yield f"  and {len(report.denied) - most} more, which --report lists"
 
 
 def _summarize(report: Report) -> Iterator[str]:
+    yield from _verdict(report)
     if report.missing_ranges:
         yield f"Tensors that stay float for want of a range: {report.missing_ranges}. Give --data."
-        yield ""
+    yield ""
     passes = defaultdict(list)
     for edit in report.edits:
         passes[edit.pass_name].append(f"{edit.rule} ({edit.kind})")
@@ -188,8 +222,6 @@ def _summarize(report: Report) -> Iterator[str]:
     yield f"{'float layers':21}{before.float_anchors} -> {after.float_anchors} of {after.anchors}"
     if report.launches:
         yield f"{'on tensor cores':21}{sum(k.tensor_cores for k in report.launches)} launches"
-    if report.outputs:
-        yield from _errors(report)
 
     if lossy := [edit for edit in report.edits if edit.kind == "requantizing"]:
         yield ""

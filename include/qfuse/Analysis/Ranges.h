@@ -46,9 +46,12 @@ private:
 /// again gives the same codes. Moving a quantizer is exact only then.
 bool survivesRoundTrip(Grid grid, mlir::Type floatType);
 
-/// Whether the weight of `layer` has 8-bit codes that, as int8, are larger than
-/// the target allows.
-bool exceedsWeightCodes(WeightedOpInterface layer, const Target &target);
+/// The grid that `floats` is dequantized from, or null.
+Grid getSourceGrid(mlir::Value floats);
+
+/// Whether `op` is a LeakyRelu of slope 1, which changes no value and only
+/// keeps a runtime from fusing.
+bool isShield(mlir::Operation *op);
 
 } // namespace qfuse
 

@@ -20,13 +20,21 @@ struct UnreadableModel : llvm::ErrorInfo<UnreadableModel, llvm::StringError> {
   static inline char ID; // NOLINT(readability-identifier-naming): LLVM's.
 };
 
-struct OptimizeOptions {
-  PipelineOptions pipeline;
+/// The error budget, unless one is given. docs/measurements.md has the results
+/// that it was chosen by.
+inline constexpr double defaultMaxError = 0.12;
+
+struct VerifyOptions {
   /// If it has samples, they give the statistics unless `pipeline.stats` holds
-  /// some, and the result's error is measured on them.
+  /// some. It runs the result beside the input.
   Host *host = nullptr;
+  bool verify = true;
   /// The costliest edits are denied until no output has a larger error.
   std::optional<double> maxError;
+};
+
+struct OptimizeOptions : VerifyOptions {
+  PipelineOptions pipeline;
   /// Where to write the result's grids as AIMET encodings, and in which format.
   std::string encodings, encodingsVersion = "1.0.0";
 };
@@ -37,17 +45,16 @@ llvm::Expected<Report> optimizeModel(llvm::StringRef input,
                                      llvm::StringRef output,
                                      const OptimizeOptions &options);
 
-struct CompileOptions {
+struct CompileOptions : VerifyOptions {
   ImportOptions import = {.freezeDefaults = true};
   PipelineOptions pipeline = {.target = "cuda"};
   CudaOptions cuda;
   /// If given, tiles are chosen by measurement.
   std::optional<Tuning> tuning;
-  /// As for `optimizeModel`, except that no error is measured.
-  Host *host = nullptr;
 };
 
-/// Repairs the ONNX model at `input` and writes its engine to `output`.
+/// Repairs the ONNX model at `input` and writes its engine to `output`. With
+/// `pipeline.quantize`, its float layers are quantized first.
 llvm::Expected<Report> compileModel(llvm::StringRef input,
                                     llvm::StringRef output,
                                     const CompileOptions &options);

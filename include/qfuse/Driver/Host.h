@@ -9,10 +9,11 @@
 
 namespace qfuse {
 
-/// The user's samples and a runtime for ONNX files. Its functions may throw.
+/// The user's samples and a runtime for ONNX files. Its functions may throw,
+/// and they do for samples that do not fit the model.
 class Host {
 public:
-  /// A model's output, row-major. It has no values unless it holds floats.
+  /// A model's output, row-major. It has no values unless it holds numbers.
   struct Array {
     llvm::ArrayRef<float> values;
     llvm::SmallVector<int64_t> shape;
@@ -21,16 +22,45 @@ public:
   /// Calls may come from any thread, one at a time.
   using Visitor = llvm::function_ref<void(llvm::ArrayRef<Array>, size_t)>;
 
+  struct Model {
+    std::string path;
+    /// Whether the runtime rewrites it as it does by default. Otherwise each
+    /// node computes what ONNX specifies.
+    bool isOptimized = false;
+  };
+  /// What to generate for an input, where there are no samples.
+  struct InputRange {
+    std::string name;
+    /// Both ends are included.
+    double low = 0, high = 0;
+    /// Empty unless the user has fixed it.
+    std::vector<int64_t> shape;
+  };
+
   virtual ~Host() = default;
 
   virtual bool hasSamples() const = 0;
-  /// Runs `model` on all samples. This is called at most once, and `runFirst`
-  /// will then ask for at most `kept` samples.
-  virtual void runAll(const std::string &model, size_t kept, Visitor visit) = 0;
-  /// Runs both models on the first `count` samples. The reference is always the
-  /// same file, and is that of `runAll` if that was called.
-  virtual void runFirst(const std::string &reference, const std::string &other,
-                        size_t count, Visitor visit) = 0;
+  /// Runs `model` on the samples, to calibrate. With `keepsSome` it keeps some
+  /// to judge on, and leaves those out if there are enough. This is called at
+  /// most once.
+  virtual void runAll(const std::string &model, bool keepsSome,
+                      Visitor visit) = 0;
+  /// Keeps samples to judge on, unless `runAll` has. `reference` is the same
+  /// file. Returns their kind, as `Report::judgedOn` has it, or an error if the
+  /// model cannot be fed.
+  virtual llvm::Expected<std::string>
+  keepSamples(const std::string &reference,
+              llvm::ArrayRef<InputRange> inputs) = 0;
+  /// Runs `models` on at most `batches` of the kept ones. An input named
+  /// "qfuse.cut.N" is fed output N of the first model. A path must name the
+  /// same bytes in every call.
+  virtual llvm::Error run(llvm::ArrayRef<Model> models, size_t batches,
+                          Visitor visit) = 0;
+  /// The time that `result` takes on a kept batch over that of `given`, both
+  /// optimized. Nothing if either does not run, or runs too briefly to be
+  /// timed.
+  virtual std::optional<double> compareTimes(const std::string &given,
+                                             const std::string &result) = 0;
 
   /// Writes the model `from` at a later opset.
   virtual void convert(const std::string &from, const std::string &to,

@@ -4,6 +4,7 @@
 #define QFUSE_DRIVER_REPORT_H
 
 #include "qfuse/Analysis/Kernels.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
 #include <optional>
@@ -12,16 +13,8 @@
 
 namespace qfuse {
 
-struct Report {
-  /// A ledger entry.
-  struct Entry {
-    std::string id, pass, kind, reason;
-    std::vector<std::string> nodes;
-  };
-  struct Launch {
-    std::string family, label;
-    bool onTensorCores = false;
-  };
+/// What running a result beside its input has shown.
+struct Judgement {
   /// The indices `[begin, end)` along an axis.
   struct Slice {
     unsigned axis = 0;
@@ -34,12 +27,52 @@ struct Report {
     std::string name;
     std::optional<Slice> slice;
     double error = 0;
+    /// For a tensor that is no output: the op, such as TopK, that it is judged
+    /// ahead of.
+    std::string before;
   };
   /// The result of a layer, with the error of all that came before.
   struct Layer {
     std::string id;
     std::vector<std::string> nodes;
     double error = 0;
+  };
+
+  uint64_t judgedSamples = 0;
+  /// "unseen" samples, "calibration" samples, samples that were "given" beside
+  /// statistics, or "generated" inputs.
+  std::string judgedOn;
+  /// Whether ONNX Runtime's optimizations were on.
+  bool judgedOptimized = false;
+  /// Why nothing was measured, if something was to be.
+  std::string unjudged;
+  std::vector<Output> outputs;
+  std::vector<Layer> layers;
+  std::optional<double> maxError;
+  /// The edits and rules that were denied, for their error or their time.
+  std::vector<std::string> denied;
+  /// The result's time in ONNX Runtime over the input's, on this machine.
+  std::optional<double> timeRatio;
+
+  double getWorstError() const;
+};
+
+struct Report : Judgement {
+  /// A ledger entry.
+  struct Entry {
+    std::string id, pass, kind, reason;
+    std::vector<std::string> nodes;
+
+    llvm::StringRef getRule() const {
+      return llvm::StringRef(id).split(':').first;
+    }
+    llvm::StringRef getSubject() const {
+      return llvm::StringRef(id).split(':').second;
+    }
+  };
+  struct Launch {
+    std::string family, label;
+    bool onTensorCores = false;
   };
 
   std::string target;
@@ -52,16 +85,13 @@ struct Report {
   /// Its arena, and the most of that which is in use at one launch.
   uint64_t arenaBytes = 0, liveBytes = 0;
 
-  /// How many samples were calibrated on, and how many errors were measured on.
-  uint64_t samples = 0, judgedSamples = 0;
+  /// How many samples were calibrated on.
+  uint64_t samples = 0;
   /// How many tensors stay float only for want of a range.
   size_t missingRanges = 0;
-  std::vector<Output> outputs;
-  std::vector<Layer> layers;
-  /// The edits that were denied to keep the error within its limit.
-  std::vector<std::string> denied;
+  /// The sizes of the two files.
+  uint64_t inputBytes = 0, outputBytes = 0;
 
-  double getWorstError() const;
   /// The file that `--report` writes. docs/commands.md has its format.
   std::string toJson() const;
 };

@@ -38,6 +38,10 @@ private:
   llvm::SmallVector<Step> steps;
 };
 
+/// Whether `layer` is a convolution with one filter for each channel. Its
+/// kernel widens each product by itself, and so cannot saturate.
+bool isDepthwise(mlir::Operation *layer);
+
 struct Target {
   enum class BiasType { Any, Float, Int32 };
   /// Whose rules say what becomes of a file. `Fused` is qfuse's own fusion.
@@ -76,6 +80,8 @@ struct Target {
   /// Whether weights must be symmetric, whatever a config says.
   bool symmetricWeights = false;
   int maxWeightCode = 128;
+  /// The same for the sum of two that the target multiplies at once.
+  std::optional<int> maxPairSum;
   /// Without one, the file's integer types stay.
   std::optional<numerics::Storage> activationType;
   bool symmetricActivations = false;

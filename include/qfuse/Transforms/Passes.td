@@ -37,7 +37,7 @@ def ConvertGridsPass : QFuse_Pass<"convert-grids"> {
   let summary = "Move 8-bit tensors to the target's integer types";
   let description = [{
     Does nothing unless the target has an `activation_type`. Activations get that
-    type, and weights int8, which only shifts their codes. An activation with a
+    type, and weights int8 unless they would saturate, which only shifts their codes. An activation with a
     scale per channel, or an asymmetric one on a symmetric target, gets a new grid
     over the same range; a Relu that only survived as its saturation is written out
     again. A weight is rounded anew if its scales run along the wrong axis, if its
@@ -133,7 +133,7 @@ def PlaceQDQPass : QFuse_PlacingPass<"place-qdq"> {
     a `config` and a target that obeys it, no quantizer is added.
 
     It also merges equal quantizers of one tensor, and stores quantized weights
-    as their codes, already transposed if the model transposes them.
+    as their codes, already clipped, transposed or reshaped if the model does that.
 
     | Rule | Kind |
     |---|---|
@@ -207,6 +207,9 @@ def LegalizePass : QFuse_CalibratedPass<"legalize"> {
     | `absorb-clamp` | Drops a clamp that its quantizer implies, or runs it on codes | exact |
     | `pad-channels` | Pads a convolution's input to a multiple of 4 channels, if that adds at most a third and the window is at most 5 wide | exact |
     | `transpose-to-conv` | Writes a transposed convolution whose windows do not overlap as a 1x1 convolution and a shuffle | rounding |
+    | `limit-pairs` | With `max_pair_sum`: shrinks the pairs of weights that exceed it, or widens their channel's scale, if the weight then changes by at most 2% | requantizing |
+    | `convert-weight` | Otherwise stores such a weight as uint8 | exact |
+    | `shield` | Puts a LeakyRelu of slope 1 before an op that ONNX Runtime would run wrongly on integers: a layer with a float weight, with a float16 bias or with one that overflows int32; an average pool with dilations, or one that counts padding and rounds up | exact |
     | `matmul-to-gemm` | Gives a product on tokens its bias, and folds alpha and beta away | rounding |
   }];
 }

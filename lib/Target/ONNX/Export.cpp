@@ -139,7 +139,7 @@ static LogicalResult buildModel(ModuleOp module, ValueRange probes,
   graph.clear_value_info();
 
   Exporter exporter(graph);
-  std::vector<Operation *> ops = exporter.flatten(function.front());
+  std::vector<Operation *> ops = exporter.flatten(function.front(), probes);
   if (failed(setVersions(module, ops, model)) ||
       failed(declareAll(function, probes, exporter, graph)))
     return failure();

@@ -130,7 +130,7 @@ void Exporter::gatherCasts(Block &body, std::vector<Operation *> &ops) {
   std::ranges::sort(ops, {}, [&](Operation *op) { return places.at(op); });
 }
 
-std::vector<Operation *> Exporter::flatten(Block &body) {
+std::vector<Operation *> Exporter::flatten(Block &body, ValueRange probes) {
   std::vector<Operation *> ops, live;
   inlineOps(body, ops);
   readValues.reserve(ops.size());
@@ -139,6 +139,8 @@ std::vector<Operation *> Exporter::flatten(Block &body) {
       readValues.insert(resolve(operand));
   };
   read(body.getTerminator());
+  for (Value probe : probes)
+    readValues.insert(resolve(probe));
   for (Operation *op : llvm::reverse(ops)) {
     // The importer writes the domain into the type of a foreign op.
     auto opaque = dyn_cast<OpaqueOp>(op);

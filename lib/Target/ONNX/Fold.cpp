@@ -239,6 +239,21 @@ static Result foldCast(const Job &job) {
   return result;
 }
 
+/// Brevitas narrows the range of a weight's codes this way.
+static Result foldClip(const Job &job) {
+  if (!fitsInt64(job.type) ||
+      llvm::any_of(drop_begin(job.inputs), [&](const Tensor &bound) {
+        return bound.type != job.type || bound.size() != 1;
+      }))
+    return std::nullopt;
+  int64_t low = job.inputs[1].getInteger(0), high = job.inputs[2].getInteger(0);
+  Tensor result = Tensor::zeros(job.type, job.shape);
+  for (size_t i = 0, size = result.size(); i < size; ++i)
+    result.setInteger(
+        i, std::min(std::max(job.inputs[0].getInteger(i), low), high));
+  return result;
+}
+
 namespace {
 /// An elementwise op on floats and on integers. A unary op ignores `b`. No
 /// integer result leaves the node as it is.
@@ -349,6 +364,7 @@ static Rule findRule(StringRef opType) {
   static const StringMap<Rule> rules = {
       {"Cast", {foldCast, 1, 1}},
       {"CastLike", {foldCast, 1, 1}},
+      {"Clip", {foldClip, 3}},
       {"Concat", {foldConcat, 1, UINT_MAX}},
       {"ConstantOfShape", {foldConstantOfShape}},
       {"Expand", {foldExpand, 2}},
@@ -379,8 +395,8 @@ static Result getValue(const Facts &facts) {
                             Shape(multiply(*facts.shape), dynamic));
 }
 
-static Result compute(const Node &node, const Facts &result, bool &isPartial,
-                      uint64_t &budget) {
+static Result compute(const Node &node, const Facts &result, bool isWeight,
+                      bool &isPartial, uint64_t &budget) {
   StringRef opType = node.getOpType();
   if (opType == "Shape" || opType == "Size") {
     std::optional<Shape> extents = getShapeSlice(node);
@@ -418,18 +434,20 @@ static Result compute(const Node &node, const Facts &result, bool &isPartial,
     return std::nullopt;
   if (rule.compute != foldReshape) {
     uint64_t bytes = size * divideCeil(getBits(job.type), 8);
-    if (bytes > std::min(std::max(smallBytes, 2 * inputBytes), budget))
+    if (bytes > budget ||
+        (!isWeight && bytes > std::max(smallBytes, 2 * inputBytes)))
       return std::nullopt;
     budget -= bytes;
   }
   return rule.compute(job);
 }
 
-void onnxio::fold(const Node &node, Facts &result, uint64_t &budget) {
+void onnxio::fold(const Node &node, Facts &result, bool isWeight,
+                  uint64_t &budget) {
   if (!result.type || !result.isStatic())
     return;
   bool isPartial = false;
-  result.value = compute(node, result, isPartial, budget);
+  result.value = compute(node, result, isWeight, isPartial, budget);
   if (result.value && isPartial)
     result.isPartial = any_of(seq(result.value->size()), [&](size_t i) {
       return result.value->getInteger(i) == dynamic;

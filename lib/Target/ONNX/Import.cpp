@@ -101,8 +101,9 @@ static LogicalResult importGraph(Importer &importer, ModuleOp module,
   Block *body = function.addEntryBlock();
   builder.setInsertionPointToEnd(body);
 
-  SmallVector<ValueInfoProto *> inputs =
-      importer.importInitializers(options.freezeDefaults);
+  SmallVector<ValueInfoProto *> inputs = importer.importInitializers(options);
+  if (!importer.frozen.empty())
+    module->setAttr(record::frozen, builder.getArrayAttr(importer.frozen));
   if (llvm::Error error = fixShapes(inputs, options))
     importer.fail(toString(std::move(error)));
   SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
@@ -249,6 +250,12 @@ OwningOpRef<ModuleOp> qfuse::importOnnxFile(StringRef path,
 int64_t qfuse::getOnnxOpset(ModuleOp module) {
   auto opset = module->getAttrOfType<IntegerAttr>(record::opset);
   return opset ? opset.getInt() : 0;
+}
+
+SmallVector<StringRef> qfuse::getFrozenInputs(ModuleOp module) {
+  auto names = module->getAttrOfType<ArrayAttr>(record::frozen);
+  return names ? llvm::to_vector(names.getAsValueRange<StringAttr>())
+               : SmallVector<StringRef>();
 }
 
 bool qfuse::wasQOperator(Operation *op) {

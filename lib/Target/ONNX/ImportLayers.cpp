@@ -70,6 +70,35 @@ static WindowAttr getWindow(Importer &importer, const Node &node,
                                 ArrayRef(pads), mode);
 }
 
+/// With `ceil_mode`, a last window that would start past the input is dropped.
+/// Before opset 22 ONNX's shape inference counts it, and runtimes then refuse
+/// nodes that rely on the true extent. Padding in its place gives the same
+/// pool.
+static WindowAttr avoidDroppedWindows(const Node &node, WindowAttr window) {
+  ArrayRef<int64_t> extents = ArrayRef(*node[0].shape).drop_front(2);
+  if (window.getMode() != WindowMode::Ceil || node.opset >= 22 ||
+      llvm::is_contained(extents, dynamic))
+    return window;
+  Shape pads(2 * extents.size());
+  bool drops = false, padsMore = false;
+  for (auto [axis, extent] : llvm::enumerate(extents)) {
+    auto [before, after] = window.getPadding(axis, extent);
+    int64_t reach =
+        (window.getCount(axis, extent) - 1) * window.getStride(axis) +
+        window.getSpan(axis) - before - extent;
+    drops |= reach < after;
+    padsMore |= reach > after;
+    pads[axis] = before;
+    pads[extents.size() + axis] = std::max(reach, after);
+  }
+  if (!drops || (padsMore && (node.getInt("count_include_pad", 0) ||
+                              !window.getDilations().empty())))
+    return window;
+  return WindowAttr::get(window.getContext(), window.getKernel(),
+                         window.getStrides(), window.getDilations(),
+                         unlessAll(pads, 0), WindowMode::Floor);
+}
+
 WindowAttr onnxio::getPoolWindow(Importer &importer, const Node &node) {
   WindowAttr window = getWindow(importer, node, node.getInts("kernel_shape"));
   if (!window || node.opset < getFirstOpset(node.getOpType(), window))
@@ -88,7 +117,7 @@ WindowAttr onnxio::getPoolWindow(Importer &importer, const Node &node) {
     if (before + extent + after < window.getSpan(axis))
       return {};
   }
-  return window;
+  return avoidDroppedWindows(node, window);
 }
 
 static Operation *buildConvolution(const Layer &layer) {

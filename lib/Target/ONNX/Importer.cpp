@@ -30,6 +30,12 @@ Importer::Importer(MLIRContext *context, ModelProto &model, GraphIndex index,
     if (std::optional<unsigned> tensor = this->index.find(info.name());
         tensor && info.has_type())
       symbols[*tensor].outputType = toFacts(info).type;
+  for (const NodeProto &node : graph.node())
+    if (node.input_size() > 1 &&
+        llvm::is_contained(
+            {"BatchNormalization", "Conv", "ConvTranspose", "Gemm", "MatMul"},
+            StringRef(node.op_type())))
+      weights.insert_range(llvm::drop_begin(node.input()));
   sources.reserve(graph.node_size());
 }
 
@@ -87,15 +93,37 @@ void Importer::defineForeign(Symbol &symbol, const GraphProto &holder) {
   symbol.ssa = op.getResult(0);
 }
 
+/// Whether an exporter has made an input of every initializer, and not the
+/// model's author of a few settings.
+static bool listsAllWeights(const GraphProto &graph,
+                            const DenseSet<StringRef> &inputs) {
+  return llvm::all_of(graph.initializer(),
+                      [&](const TensorProto &tensor) {
+                        return inputs.contains(tensor.name());
+                      }) &&
+         llvm::any_of(graph.initializer(),
+                      [](const TensorProto &tensor) {
+                        return tensor.dims_size() > 1;
+                      }) &&
+         graph.initializer_size() > 1;
+}
+
 /// From IR version 4 on, an initializer that is also an input is only a
 /// default.
 SmallVector<ValueInfoProto *>
-Importer::importInitializers(bool freezeDefaults) {
+Importer::importInitializers(const ImportOptions &options) {
   GraphProto &graph = *model.mutable_graph();
   llvm::DenseSet<StringRef> overridable;
-  if (model.ir_version() >= 4 && !freezeDefaults)
+  if (model.ir_version() >= 4)
     for (const ValueInfoProto &input : graph.input())
       overridable.insert(input.name());
+  if (options.freezeDefaults ||
+      (options.freezeWeights && listsAllWeights(graph, overridable))) {
+    for (const TensorProto &tensor : graph.initializer())
+      if (overridable.contains(tensor.name()))
+        frozen.push_back(builder.getStringAttr(tensor.name()));
+    overridable.clear();
+  }
 
   for (TensorProto &tensor : *graph.mutable_initializer()) {
     Symbol &symbol = lookup(tensor.name());
@@ -406,6 +434,10 @@ void Importer::dropUnreadExtra(NodeProto &proto) {
 static bool isCopy(const Node &node, const Inference &inference) {
   if (node.getOpType() == "Dropout")
     return isFloat(node[0].type) && !inference.data.empty();
+  // Exporters leave casts that change nothing around quantizers.
+  if (node.getOpType() == "Cast" || node.getOpType() == "CastLike")
+    return (isFloat(node[0].type) || isInteger(node[0].type)) &&
+           node[0].type == inference.results[0].type;
   return node.getOpType() == "Identity" && node[0].type;
 }
 
@@ -454,7 +486,8 @@ void Importer::importNode(NodeProto &proto) {
   if (node.isStandard())
     inference = infer(node);
   if (isSingle && node.isStandard()) {
-    fold(node, inference.results[0], foldBudget);
+    fold(node, inference.results[0], weights.contains(proto.output(0)),
+         foldBudget);
     if (inference.results[0].isConstant() && !node.getMistyped()) {
       static_cast<Facts &>(lookup(proto.output(0))) = inference.results[0];
       return;

@@ -8,6 +8,8 @@
 #include "Opsets.h"
 #include "UniqueNames.h"
 #include "qfuse/Dialect/Ops.h"
+#include "qfuse/Target/ONNX/Import.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <deque>
 
@@ -50,7 +52,10 @@ public:
   mlir::Location location;
 
   /// Defines the constants, and returns the inputs that are not among them.
-  llvm::SmallVector<ValueInfoProto *> importInitializers(bool freezeDefaults);
+  llvm::SmallVector<ValueInfoProto *>
+  importInitializers(const ImportOptions &options);
+  /// The names of the inputs that this has made constants.
+  llvm::SmallVector<mlir::Attribute> frozen;
   /// The initializer of an input as a `record::initializer`, or null.
   mlir::StringAttr getDefault(llvm::StringRef input) const {
     return defaults.lookup(input);
@@ -115,6 +120,8 @@ private:
   llvm::DenseMap<std::pair<Symbol *, mlir::Type>, mlir::Value> codes;
   llvm::DenseMap<mlir::Operation *, Source> sources;
   llvm::DenseMap<llvm::StringRef, mlir::StringAttr> defaults;
+  /// The tensors that layers and batch norms read beside their input.
+  llvm::StringSet<> weights;
   llvm::SmallVector<Symbol *> settled;
   UniqueNames newTensorNames, nodeNames;
   bool knowsNodeNames = false;

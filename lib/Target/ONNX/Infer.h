@@ -28,8 +28,9 @@ Inference infer(const Node &node);
 
 /// Computes the one result of `node`, whose type and shape `result` holds. Sets
 /// no value if the node is not computed here, or would grow the model much.
-/// Subtracts the bytes that it allocates from `budget`.
-void fold(const Node &node, Facts &result, uint64_t &budget);
+/// A layer's weight may grow it. Subtracts the bytes that it allocates from
+/// `budget`.
+void fold(const Node &node, Facts &result, bool isWeight, uint64_t &budget);
 
 /// The rule for an op that only moves elements, or null.
 using InferenceRule = void (*)(const Node &, Inference &);

@@ -13,6 +13,9 @@ inline constexpr llvm::StringLiteral opset = "onnx.opset";
 /// On the module: the ModelProto without the main graph's nodes and tensors.
 inline constexpr llvm::StringLiteral model = "onnx.model";
 
+/// On the module: the names of the inputs that have become constants.
+inline constexpr llvm::StringLiteral frozen = "onnx.frozen";
+
 /// On the module: ops on codes are written as DQ, op, Q.
 inline constexpr llvm::StringLiteral floatMoves = "onnx.float_moves";
 /// On an op that was a QLinearConv or the like.

@@ -106,7 +106,10 @@ def export(
         exported = _export_layers(model, example, **options)
     with TemporaryDirectory() as folder:
         onnx.save(exported, Path(folder, "trained.onnx"))
-        report = optimize(Path(folder, "trained.onnx"), output, target=target or "cuda")
+        # Trained codes that could saturate become uint8 rather than change.
+        report = optimize(
+            Path(folder, "trained.onnx"), output, target=target or "cuda", keep="limit-pairs"
+        )
     if untrained := [edit.id for edit in report.edits if edit.kind == "requantizing"]:
         warnings.warn(
             f"the target needs {len(untrained)} roundings that were not trained, such as "

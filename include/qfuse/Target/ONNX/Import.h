@@ -22,6 +22,8 @@ struct ImportOptions {
   /// Makes a constant of each input that has a default, so that callers can no
   /// longer override it. Some exporters list all weights that way.
   bool freezeDefaults = false;
+  /// The same, but only for a file that lists all its weights that way.
+  bool freezeWeights = false;
   /// For a runtime that has no ops on plain integers: reads every DQ, op, Q on
   /// one grid as the op on codes, and has export write all such ops that way.
   bool floatMoves = false;
@@ -40,6 +42,9 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnxFile(llvm::StringRef path,
 
 /// The version of the standard domain in an imported model; 0 if it has none.
 int64_t getOnnxOpset(mlir::ModuleOp module);
+
+/// The inputs of the file that import has made constants.
+llvm::SmallVector<llvm::StringRef> getFrozenInputs(mlir::ModuleOp module);
 
 /// Whether the file had `op` as a QLinearConv or the like.
 bool wasQOperator(mlir::Operation *op);

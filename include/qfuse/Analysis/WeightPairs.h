@@ -1,0 +1,32 @@
+// Which weights an x86 processor without VNNI multiplies together.
+//
+// Its `vpmaddubsw` multiplies uint8 inputs by int8 weights, and adds each two
+// adjacent products in 16 bits. That sum saturates unless the two weights add
+// up to at most 128 in magnitude.
+
+#ifndef QFUSE_ANALYSIS_WEIGHTPAIRS_H
+#define QFUSE_ANALYSIS_WEIGHTPAIRS_H
+
+#include "qfuse/Dialect/Ops.h"
+#include "qfuse/Policy/Target.h"
+
+namespace qfuse {
+
+/// Whether the target wants the input of `conv` padded to a multiple of four
+/// channels.
+bool wantsPaddedChannels(ConvOp conv, const Target &target);
+
+/// Calls `visit` with the row-major indices of each pair that the target
+/// limits. With `isPadded`, the pairs are those after the channels are padded.
+void forEachWeightPair(WeightedOpInterface layer, const Target &target,
+                       bool isPadded,
+                       llvm::function_ref<void(size_t, size_t)> visit);
+
+/// Whether the weight of `layer` has 8-bit codes that, as int8, are larger than
+/// the target allows: one by one, or in pairs.
+bool exceedsWeightCodes(WeightedOpInterface layer, const Target &target);
+bool exceedsPairSum(WeightedOpInterface layer, const Target &target);
+
+} // namespace qfuse
+
+#endif // QFUSE_ANALYSIS_WEIGHTPAIRS_H

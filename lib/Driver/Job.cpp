@@ -1,0 +1,206 @@
+// Options, calibration, and a fresh import for each run.
+
+#include "Job.h"
+
+#include "Repair.h"
+#include "qfuse/Dialect/Names.h"
+#include "qfuse/Dialect/Ops.h"
+#include "qfuse/Policy/Recipe.h"
+#include "qfuse/Support/Files.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace mlir;
+using namespace qfuse;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+
+/// The runtime takes minutes to load a graph with more ops.
+constexpr size_t maxVerifiedOps = 20000;
+constexpr StringLiteral freezeRule = "freeze-weights";
+
+static Expected<std::string> getFingerprint(StringRef path) {
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                          /*RequiresNullTerminator=*/false);
+  if (!file)
+    return llvm::createFileError(path, file.getError());
+  return llvm::utohexstr(llvm::xxh3_64bits((*file)->getBuffer()),
+                         /*LowerCase=*/true, /*Width=*/16);
+}
+
+Error Job::checkNames(ModuleOp module) const {
+  auto isEncoded = [&](Value value) {
+    StringAttr id = getId(value);
+    return id && calibration.findEncoding(id);
+  };
+  Block &body = getBody(module);
+  if (calibration.encodings.empty() ||
+      llvm::any_of(body.getArguments(), isEncoded) ||
+      llvm::any_of(body, [&](Operation &op) {
+        return llvm::any_of(op.getResults(), isEncoded);
+      }))
+    return Error::success();
+  return createStringError("the given ranges are for tensors such as '" +
+                           calibration.encodings.begin()->first +
+                           "', of which the model has none");
+}
+
+Error Job::inspect(ModuleOp module) {
+  opset = getOnnxOpset(module);
+  if (Error error = checkNames(module))
+    return error;
+  Block &body = getBody(module);
+  if (verifies && !host)
+    unjudged = "there is no runtime to run the model";
+  else if (verifies && !hasSamples() &&
+           body.getOperations().size() > maxVerifiedOps)
+    unjudged = "the graph has over " + std::to_string(maxVerifiedOps) +
+               " ops and constants";
+  else if (verifies || hasSamples())
+    if (Error error =
+            Reference::write(module, scratch, hasSamples()).moveInto(reference))
+      return error;
+  if (reference)
+    for (Host::InputRange &range : reference->inputs)
+      if (auto fixed = import.inputShapes.find(range.name);
+          fixed != import.inputShapes.end())
+        range.shape = fixed->second;
+  return Error::success();
+}
+
+Error Job::open() {
+  if (Error error = Calibration::load(pipeline.stats, pipeline.calibrator)
+                        .moveInto(calibration))
+    return error;
+  if (!pipeline.config.empty())
+    if (Error error = Recipe::load(pipeline.config).takeError())
+      return error;
+  if (Error error = readTarget(pipeline.target, traits))
+    return error;
+  if (!verifies && !hasSamples() && calibration.empty() && !traits.usesFloat16)
+    return Error::success();
+  if (Error error =
+          withModel(input, {.freezeDefaults = true}, [&](ModuleOp module) {
+            return toResult(module, inspect(module));
+          }))
+    return error;
+  if (calibration.empty() && !hasSamples())
+    return Error::success();
+
+  Statistics own;
+  if (Error error = getFingerprint(input).moveInto(own.model))
+    return error;
+  if (llvm::errorToBool(calibration.statistics.merge(std::move(own))))
+    return createStringError("the statistics were collected on another file "
+                             "than '" +
+                             input + "'; calibrate this one");
+  return Error::success();
+}
+
+Error Job::collect() {
+  return calibration.statistics.merge(reference->collect(*host, verifies));
+}
+
+Error Job::calibrate() {
+  if (!hasSamples() || !calibration.statistics.tensors.empty())
+    return Error::success();
+  Expected<std::string> path = scratch.getPath("statistics.json");
+  if (!path)
+    return path.takeError();
+  if (Error error = collect())
+    return error;
+  pipeline.stats.push_back(*path);
+  return writeText(*path, calibration.statistics.toJson());
+}
+
+Error Job::raiseOpset() {
+  // Scales per channel came with opset 13, those in float16 with 19, and other
+  // widths than 8 with 21.
+  int64_t needed = traits.usesFloat16 ? 19 : pipeline.quantize ? 13 : 0;
+  for (const Encoding &encoding :
+       llvm::make_second_range(calibration.encodings))
+    if (!encoding.channels.empty() && encoding.channels[0].storage.bits != 8)
+      needed = 21;
+  if (!host || opset == 0 || opset >= needed)
+    return Error::success();
+  Expected<std::string> path = scratch.getPath("converted.onnx");
+  if (!path)
+    return path.takeError();
+  host->convert(input, *path, needed);
+  input = *path;
+  return Error::success();
+}
+
+static Error checkStaticInputs(ModuleOp module) {
+  for (BlockArgument input : getBody(module).getArguments())
+    if (auto type = dyn_cast<TensorType>(input.getType());
+        type && !type.hasStaticShape())
+      return createStringError(
+          llvm::formatv("an engine needs static shapes, but the input '{0}' is "
+                        "'{1}'; fix it with --input-shape {0}=AxBx...",
+                        getId(input).getValue(), type));
+  return Error::success();
+}
+
+/// The size of the file, or of its constants if those lie outside it.
+static uint64_t measureSize(StringRef path, ModuleOp module) {
+  uint64_t file = 0, constants = 0;
+  std::ignore = llvm::sys::fs::file_size(path, file);
+  for (auto constant : getBody(module).getOps<ConstantOp>()) {
+    ShapedType type = constant.getValue().getShapedType();
+    constants += type.getNumElements() * type.getElementTypeBitWidth() / 8;
+  }
+  return constants > 2 * file ? file + constants : file;
+}
+
+Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
+                          bool forEngine) {
+  PipelineOptions options = pipeline;
+  options.keep.append(denied.begin(), denied.end());
+  options.keep.append(alwaysDenied.begin(), alwaysDenied.end());
+  ImportOptions reading = import;
+  // Weights that a caller may override cannot be quantized or folded into.
+  reading.freezeDefaults |= pipeline.quantize;
+  reading.freezeWeights = !llvm::is_contained(pipeline.keep, freezeRule);
+  reading.floatMoves = traits.floatMoves;
+  if (!forEngine)
+    reading.inputShapes.clear();
+
+  Report report;
+  auto process = [&](ModuleOp module) -> Error {
+    report.inputBytes = inputBytes;
+    if (Error error = options.keep.size() == pipeline.keep.size()
+                          ? checkKept(report, pipeline.keep)
+                          : Error::success())
+      return error;
+    if (SmallVector<StringRef> frozen = getFrozenInputs(module);
+        !frozen.empty())
+      report.edits.insert(
+          report.edits.begin(),
+          {freezeRule.str(),
+           "import",
+           "exact",
+           "these inputs had default values, and are now constants",
+           {frozen.begin(), frozen.end()}});
+    report.samples = calibration.statistics.samples;
+    return use(module, report);
+  };
+  if (Error error = withModel(input, reading, [&](ModuleOp module) {
+        inputBytes = measureSize(input, module);
+        if (forEngine) {
+          if (failed(toResult(module, checkStaticInputs(module))))
+            return failure();
+          module->removeAttr(QFuseDialect::perTensorOnlyAttrName);
+        }
+        FailureOr<Report> made = repair(module, options);
+        if (failed(made))
+          return failure();
+        report = std::move(*made);
+        return toResult(module, process(module));
+      }))
+    return error;
+  return report;
+}

@@ -1,0 +1,116 @@
+// The first result is usually good, and is then written as it is.
+
+#include "Verification.h"
+
+#include "ErrorBudget.h"
+#include "qfuse/Driver/Driver.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace qfuse;
+using llvm::Error;
+using llvm::Expected;
+using Ids = std::vector<std::string>;
+
+/// A result takes more than this times its input's time only if it is slower.
+constexpr double timingNoise = 1.1;
+
+/// Lists those of `denied` that have had an effect.
+static void noteDenied(ArrayRef<std::string> denied, Report &report) {
+  llvm::StringSet<> refused;
+  for (const Report::Entry &refusal : report.refusals)
+    refused.insert_range(std::array{StringRef(refusal.id), refusal.getRule()});
+  for (const std::string &id : denied)
+    if (refused.erase(id))
+      report.denied.push_back(id);
+}
+
+/// A repair that cannot be measured gives no float tensor a grid, which might
+/// clip it.
+static Expected<Report> repairBlindly(Job &job, std::optional<double> maxError,
+                                      StringRef reason, Job::User write) {
+  if (maxError)
+    return llvm::createStringError(
+        "--max-error needs an error to measure, but " + reason);
+  Ids denied;
+  if (!job.pipeline.quantize)
+    denied = {"quantize-input", "quantize-skip", "quantize-output"};
+  job.deny(denied);
+  return job.run({}, [&](ModuleOp module, Report &report) {
+    report.unjudged = reason;
+    noteDenied(denied, report);
+    return write(module, report);
+  });
+}
+
+/// What a repair that is slower than its input should go without. Some
+/// processors run a concat faster if it requantizes; after that, only the edits
+/// that keep the runtime's results right stay.
+static Ids findSlowRules(const Report &report) {
+  llvm::SetVector<StringRef> rules;
+  for (const Report::Entry &edit : report.edits)
+    if (!llvm::is_contained({"convert-weight", "limit-pairs", "merge-pairs",
+                             "shield", "convert-activation", "convert-bias"},
+                            edit.getRule()))
+      rules.insert(edit.getRule());
+  if (rules.contains("unify-scales"))
+    return {"unify-scales"};
+  return {rules.begin(), rules.end()};
+}
+
+Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
+                                       Job::User write) {
+  if (!job.verifies)
+    return job.run({}, write);
+  if (!job.reference)
+    return repairBlindly(job, maxError, job.unjudged, write);
+  Expected<Judge> judge = Judge::create(*job.reference, *job.host, job.scratch,
+                                        job.traits.isOnnxRuntime);
+  if (!judge)
+    return repairBlindly(job, maxError, toString(judge.takeError()), write);
+
+  double limit = maxError.value_or(defaultMaxError);
+  Ids denied;
+  bool hasSearched = false;
+  while (true) {
+    enum { Written, TooFarOff, Slower, Unjudged } verdict = Written;
+    Expected<Report> report =
+        job.run({}, [&](ModuleOp module, Report &made) -> Error {
+          Expected<std::string> path = judge->measure(module, made);
+          if (!path)
+            return path.takeError();
+          if (made.outputs.empty())
+            verdict = Unjudged;
+          else if (made.getWorstError() > limit && !hasSearched)
+            verdict = TooFarOff;
+          else if (job.traits.isOnnxRuntime)
+            made.timeRatio = job.host->compareTimes(job.input, *path);
+          if (!job.pipeline.quantize && made.timeRatio > timingNoise &&
+              !findSlowRules(made).empty())
+            verdict = Slower;
+          if (verdict != Written)
+            return Error::success();
+          made.maxError = limit;
+          noteDenied(denied, made);
+          if (Error error = job.hasSamples()
+                                ? judge->measureLayers(module, made)
+                                : Error::success())
+            return error;
+          return write(module, made);
+        });
+    if (!report || verdict == Written)
+      return report;
+    if (verdict == Unjudged)
+      return repairBlindly(job, maxError, report->unjudged, write);
+
+    Expected<Ids> more = verdict == Slower
+                             ? findSlowRules(*report)
+                             : findCostlyEdits(job, *judge, *report, limit,
+                                               maxError.has_value());
+    if (!more)
+      return more.takeError();
+    hasSearched = verdict == TooFarOff;
+    llvm::append_range(denied, *more);
+    job.deny(*more);
+  }
+}

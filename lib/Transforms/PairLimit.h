@@ -1,0 +1,22 @@
+// Rounding a weight so that no pair of its codes exceeds the target's limit.
+
+#ifndef QFUSE_LIB_TRANSFORMS_PAIRLIMIT_H
+#define QFUSE_LIB_TRANSFORMS_PAIRLIMIT_H
+
+#include "Editor.h"
+
+namespace qfuse {
+
+/// Changes the `floats` of the weight of `layer` and their symmetric `grid`, so
+/// that the nearest codes are within the limit. With `isOnGrid`, the floats
+/// lose nothing by keeping that grid. `isPadded` is as for `forEachWeightPair`.
+void fitPairs(WeightedOpInterface layer, const Target &target, bool isPadded,
+              bool isOnGrid, std::vector<float> &floats, Grid &grid);
+
+/// Makes the stored weight of an integer layer safe: by `fitPairs` if that
+/// changes it little, and otherwise as uint8, which takes a slower kernel.
+void limitPairs(Editor editor, WeightedOpInterface layer);
+
+} // namespace qfuse
+
+#endif // QFUSE_LIB_TRANSFORMS_PAIRLIMIT_H

@@ -50,6 +50,19 @@ public:
       files.append(nb::make_tuple(path(model.path), model.isOptimized));
     return toError(host.attr("run")(files, batches, wrap(visit)));
   }
+  llvm::Error runWith(const std::string &model, size_t batch,
+                      llvm::ArrayRef<Feed> feeds, Visitor visit) override {
+    nb::gil_scoped_acquire locked;
+    nb::dict arrays;
+    for (const auto &[name, array] : feeds) {
+      llvm::SmallVector<size_t> shape(array.shape.begin(), array.shape.end());
+      arrays[name.c_str()] = nb::ndarray<nb::numpy, const float>(
+                                 array.values.data(), shape.size(), shape.data())
+                                 .cast(nb::rv_policy::reference);
+    }
+    return toError(
+        host.attr("run_with")(path(model), batch, arrays, wrap(visit)));
+  }
   std::optional<double> compareTimes(const std::string &given,
                                      const std::string &result) override {
     nb::gil_scoped_acquire locked;

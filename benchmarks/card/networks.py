@@ -70,6 +70,7 @@ class Network:
             input_shapes={"input": self.make_input().shape},
             ranges=self.root / f"{self.name}.json",
             float16=True,
+            verify=False,
         )
 
     def lower(self) -> None:

@@ -117,8 +117,13 @@ GridFinder::Choice GridFinder::find(Value value, Style style,
       range.*end = constraint.*end;
       isConstrained = true;
     }
+  if (getElementTypeOrSelf(value).isF64())
+    return {{}, "it is float64, which QuantizeLinear does not take"};
   if (!range.isFinite())
-    return {{}, noRange.str()};
+    return {{},
+            calibration.statistics.tensors.empty()
+                ? noRange.str()
+                : "calibration has not seen it"};
   if (seen && seen->histogram.nonFinite && !constraint.isFinite())
     return {{}, "it holds NaNs or infinities"};
   if (range.low <= highestMask && range.high < -range.low / 16)

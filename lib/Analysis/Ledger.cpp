@@ -8,8 +8,6 @@
 using namespace mlir;
 using namespace qfuse;
 
-constexpr StringLiteral keptReason = "kept as it was, on request";
-
 SmallVector<EditAttr> qfuse::getEdits(ModuleOp module) {
   auto edits = module->getAttrOfType<ArrayAttr>(QFuseDialect::ledgerAttrName);
   return edits ? SmallVector<EditAttr>(edits.getAsRange<EditAttr>())

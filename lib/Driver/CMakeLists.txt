@@ -1,5 +1,6 @@
 qfuse_add_library(QFuseDriver
   Checkpoints.cpp
+  Cuts.cpp
   Driver.cpp
   ErrorBudget.cpp
   Explain.cpp
@@ -7,6 +8,8 @@ qfuse_add_library(QFuseDriver
   Judge.cpp
   Models.cpp
   Placement.cpp
+  Probes.cpp
+  Ranking.cpp
   Reference.cpp
   RelativeError.cpp
   Repair.cpp

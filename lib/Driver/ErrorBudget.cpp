@@ -2,8 +2,9 @@
 
 #include "ErrorBudget.h"
 
-#include "Sensitivity.h"
+#include "Ranking.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace qfuse;
@@ -13,7 +14,9 @@ using llvm::Expected;
 using llvm::StringRef;
 using Ids = std::vector<std::string>;
 
-constexpr unsigned maxTrials = 6;
+constexpr unsigned maxTrials = 8;
+/// The share of the limit that a trial aims for.
+constexpr double aim = 0.92;
 /// Rounding alone can change many codes of a noisy model, but a result that is
 /// further off than this is wrong.
 constexpr double maxUnavoidableError = 0.4;
@@ -34,6 +37,22 @@ static Ids getRules(auto &&edits) {
   for (const Report::Entry &edit : edits)
     rules.insert(edit.getRule());
   return {rules.begin(), rules.end()};
+}
+
+/// The products that would even out channels for float layers alone.
+static Ids findIdleSmoothing(const Report &report,
+                             ArrayRef<std::string> denied) {
+  llvm::StringSet<> ids(llvm::from_range, denied), floats;
+  for (const Report::Entry &edit : report.edits)
+    if (edit.getRule() == "quantize-layer" && ids.contains(edit.id))
+      floats.insert_range(edit.nodes);
+  Ids idle;
+  for (const Report::Entry &edit : report.edits)
+    if (edit.getRule() == "smooth-input" && !edit.nodes.empty() &&
+        llvm::all_of(edit.nodes,
+                     [&](StringRef node) { return floats.contains(node); }))
+      idle.push_back(edit.id);
+  return idle;
 }
 
 Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
@@ -74,26 +93,42 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
   if (first.getWorstError() <= limit || edits.empty())
     return Ids();
 
-  Expected<std::vector<EditGroup>> groups = rankEdits(job, edits);
-  if (!groups)
-    return groups.takeError();
-  // Denying `low` groups is too little, and `high` enough. Few usually are.
-  size_t low = 0, high = groups->size() + 1;
+  Expected<std::vector<Denial>> denials = rankEdits(job, edits);
+  if (!denials)
+    return denials.takeError();
+  // The share of the squared error that is expected to stay after so many.
+  std::vector<double> shares(denials->size() + 1);
+  for (size_t count = denials->size(); count-- > 0;)
+    shares[count] = shares[count + 1] + (*denials)[count].gain;
+
+  // `low` denials are too few, and `high` enough. Each trial corrects the
+  // forecast for the next.
+  size_t low = 0, high = shares.size(), count = 0;
+  double error = first.getWorstError();
   for (unsigned trial = 0; trial < maxTrials && low + 1 < high; ++trial) {
-    size_t count = std::clamp<size_t>(
-        std::lround(std::sqrt((low + 0.5) * high)), low + 1, high - 1);
+    double wanted = shares[count] * std::pow(aim * limit / error, 2);
+    size_t forecast =
+        llvm::partition_point(shares, [&](double x) { return x > wanted; }) -
+        shares.begin();
+    size_t margin = (high - low) * trial / maxTrials / 2;
+    count = std::clamp(forecast, low + std::max<size_t>(margin, 1),
+                       high - std::max<size_t>(margin, 1));
     Ids denied;
-    for (const EditGroup &group : ArrayRef(*groups).take_front(count))
-      llvm::append_range(denied, group);
+    for (const Denial &denial : ArrayRef(*denials).take_front(count))
+      llvm::append_range(denied, denial.ids);
+    llvm::append_range(denied, findIdleSmoothing(first, denied));
     Expected<Report> report = measure(denied);
     if (!report)
       return report.takeError();
-    if (report->getWorstError() > limit) {
+    error = report->getWorstError();
+    if (error > limit) {
       low = count;
-    } else {
-      high = count;
-      best = std::move(denied);
+      continue;
     }
+    high = count;
+    best = std::move(denied);
+    if (error > aim * aim * limit)
+      break;
   }
   return best;
 }

@@ -2,6 +2,7 @@
 
 #include "Judge.h"
 
+#include "Probes.h"
 #include "RelativeError.h"
 #include "qfuse/Dialect/Names.h"
 #include "qfuse/Dialect/Ops.h"
@@ -39,26 +40,12 @@ Expected<Judge> Judge::create(const Reference &reference, Host &host,
 }
 
 Expected<std::string> Judge::measure(ModuleOp module, Report &report) {
-  // Where each checkpoint is among the outputs of the result, if it survives.
-  SmallVector<std::optional<size_t>> positions;
-  llvm::SetVector<Value> probes;
-  llvm::StringMap<Value> floats;
-  for (const Checkpoint &checkpoint : reference.checkpoints) {
-    positions.push_back(checkpoint.output);
-    if (checkpoint.output)
-      continue;
-    if (floats.empty())
-      floats = findFloats(module);
-    if (Value value = floats.lookup(checkpoint.label.name)) {
-      probes.insert(value);
-      positions.back() =
-          reference.numOutputs + (llvm::find(probes, value) - probes.begin());
-    }
-  }
+  Probes probes(module);
+  SmallVector<std::optional<size_t>> positions =
+      probes.add(reference.checkpoints);
   if (!lastPath.empty())
     scratch.remove(lastPath);
-  if (Error error =
-          scratch.write(module, probes.getArrayRef()).moveInto(lastPath))
+  if (Error error = probes.write(scratch).moveInto(lastPath))
     return error;
 
   std::vector<RelativeError> errors(positions.size());

@@ -1,19 +1,17 @@
-// Ranking a model's edits by what they cost, in a fixed number of passes.
+// What each piece's error does to the model's outputs.
 
 #ifndef QFUSE_LIB_DRIVER_SENSITIVITY_H
 #define QFUSE_LIB_DRIVER_SENSITIVITY_H
 
-#include "Job.h"
+#include "Cuts.h"
 
 namespace qfuse {
 
-/// The ids of edits that are denied together.
-using EditGroup = std::vector<std::string>;
-
-/// Groups `edits`, and puts those first that add the most error for the least
-/// speed.
-llvm::Expected<std::vector<EditGroup>>
-rankEdits(Job &job, llvm::ArrayRef<Report::Entry> edits);
+/// For each of `cuts`, the squared error at the worst checkpoint if that piece
+/// alone were edited. The number of runs does not depend on the model's depth.
+/// `baseline` is left fit for nothing else.
+llvm::Expected<std::vector<double>>
+measureSensitivity(Job &job, mlir::ModuleOp baseline, llvm::ArrayRef<Cut> cuts);
 
 } // namespace qfuse
 

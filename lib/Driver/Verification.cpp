@@ -3,6 +3,7 @@
 #include "Verification.h"
 
 #include "ErrorBudget.h"
+#include "qfuse/Analysis/Ledger.h"
 #include "qfuse/Driver/Driver.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -15,13 +16,18 @@ using Ids = std::vector<std::string>;
 /// A result takes more than this times its input's time only if it is slower.
 constexpr double timingNoise = 1.1;
 
-/// Lists those of `denied` that have had an effect.
+/// Lists those of `denied` that have had an effect, and gives their refusals the
+/// true reason.
 static void noteDenied(ArrayRef<std::string> denied, Report &report) {
-  llvm::StringSet<> refused;
-  for (const Report::Entry &refusal : report.refusals)
-    refused.insert_range(std::array{StringRef(refusal.id), refusal.getRule()});
+  llvm::StringSet<> ids(llvm::from_range, denied), used;
+  for (Report::Entry &refusal : report.refusals)
+    for (StringRef id : {StringRef(refusal.id), refusal.getRule()})
+      if (ids.contains(id) && refusal.reason == Ledger::keptReason) {
+        refusal.reason = "verification denied it";
+        used.insert(id);
+      }
   for (const std::string &id : denied)
-    if (refused.erase(id))
+    if (used.erase(id))
       report.denied.push_back(id);
 }
 

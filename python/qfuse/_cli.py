@@ -297,7 +297,7 @@ def _parser() -> argparse.ArgumentParser:
             type=_share,
             metavar="E",
             help="deny the costliest edits until no output is further off: 0.05, 5%% or 26dB; "
-            "by default 12%%",
+            "by default 10%%",
         )
         sub.add_argument(
             "--no-verify",

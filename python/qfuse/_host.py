@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qfuse._core import Error, ModelError
-from qfuse._data import Batch, Data, Samples
+from qfuse._data import Batch, Data, Feed, Samples
 from qfuse._generate import Range, generate
 from qfuse._session import Session, to_floats
 
@@ -23,7 +23,6 @@ JUDGED_BATCHES = 8
 """The most that a result is judged on."""
 SPARE = 4
 """From four times so many batches on, one in so many is not calibrated on."""
-CUT = "qfuse.cut."
 SHORTEST_TIME, TIMING_BUDGET = 5e-4, 0.3
 """Seconds: of a run that can be timed, and for all that are."""
 
@@ -100,12 +99,22 @@ class Host(ExitStack):
         try:
             sessions = [self._load(*model) for model in models]
             for batch in self.kept[:batches]:
-                outputs: list[Any] = []
-                for session in sessions:
-                    cuts = (i.name for i in session.inputs if i.name.startswith(CUT))
-                    feed = batch.feed | {name: outputs[int(name[len(CUT) :])] for name in cuts}
-                    outputs += session.run(feed, batch.label)
+                outputs = [y for session in sessions for y in session.run(batch.feed, batch.label)]
                 visit(to_floats(outputs), batch.size)
+        except Error as error:
+            return str(error)
+        self._trial_bar.update()
+        return None
+
+    def run_with(self, model: Path, index: int, added: Feed, visit: Visitor) -> str | None:
+        try:
+            session, batch = self._load(model, False), self.kept[index]
+            feed = batch.feed | {
+                given.name: added[given.name].astype(given.dtype, copy=False)
+                for given in session.inputs
+                if given.name in added
+            }
+            visit(to_floats(session.run(feed, batch.label)), batch.size)
         except Error as error:
             return str(error)
         self._trial_bar.update()

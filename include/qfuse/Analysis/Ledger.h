@@ -25,6 +25,9 @@ struct Site {
 /// category `qfuse`. The module is updated on destruction.
 class Ledger {
 public:
+  static constexpr llvm::StringLiteral keptReason =
+      "kept as it was, on request";
+
   /// `exact` denies requantizing edits. `keep` denies edits by id or by rule.
   Ledger(mlir::ModuleOp module, llvm::StringRef pass, bool exact,
          llvm::ArrayRef<std::string> keep);

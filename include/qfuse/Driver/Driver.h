@@ -22,7 +22,7 @@ struct UnreadableModel : llvm::ErrorInfo<UnreadableModel, llvm::StringError> {
 
 /// The error budget, unless one is given. docs/measurements.md has the results
 /// that it was chosen by.
-inline constexpr double defaultMaxError = 0.12;
+inline constexpr double defaultMaxError = 0.1;
 
 struct VerifyOptions {
   /// If it has samples, they give the statistics unless `pipeline.stats` holds

@@ -28,6 +28,11 @@ public:
     /// node computes what ONNX specifies.
     bool isOptimized = false;
   };
+  /// The value of an input that the driver has added to a model.
+  struct Feed {
+    std::string name;
+    Array array;
+  };
   /// What to generate for an input, where there are no samples.
   struct InputRange {
     std::string name;
@@ -51,11 +56,14 @@ public:
   virtual llvm::Expected<std::string>
   keepSamples(const std::string &reference,
               llvm::ArrayRef<InputRange> inputs) = 0;
-  /// Runs `models` on at most `batches` of the kept ones. An input named
-  /// "qfuse.cut.N" is fed output N of the first model. A path must name the
+  /// Runs `models` on at most `batches` of the kept ones. A path must name the
   /// same bytes in every call.
   virtual llvm::Error run(llvm::ArrayRef<Model> models, size_t batches,
                           Visitor visit) = 0;
+  /// Runs `model`, unoptimized, on one kept batch and `feeds`. A visitor may
+  /// call this.
+  virtual llvm::Error runWith(const std::string &model, size_t batch,
+                              llvm::ArrayRef<Feed> feeds, Visitor visit) = 0;
   /// The time that `result` takes on a kept batch over that of `given`, both
   /// optimized. Nothing if either does not run, or runs too briefly to be
   /// timed.

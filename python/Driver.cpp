@@ -56,9 +56,10 @@ public:
     nb::dict arrays;
     for (const auto &[name, array] : feeds) {
       llvm::SmallVector<size_t> shape(array.shape.begin(), array.shape.end());
-      arrays[name.c_str()] = nb::ndarray<nb::numpy, const float>(
-                                 array.values.data(), shape.size(), shape.data())
-                                 .cast(nb::rv_policy::reference);
+      arrays[name.c_str()] =
+          nb::ndarray<nb::numpy, const float>(array.values.data(), shape.size(),
+                                              shape.data())
+              .cast(nb::rv_policy::reference);
     }
     return toError(
         host.attr("run_with")(path(model), batch, arrays, wrap(visit)));

@@ -33,13 +33,12 @@ __global__ void stream(const uint4 *from, unsigned steps, unsigned available) {
   __shared__ uint4 ring[3][chunksPerStep];
   for (unsigned step = 0; step < steps; ++step) {
     const uint4 *stage =
-        from + size_t{(step * gridDim.x + blockIdx.x) % available} *
-                   chunksPerStep;
+        from +
+        size_t{(step * gridDim.x + blockIdx.x) % available} * chunksPerStep;
     for (int i = threadIdx.x; i < chunksPerStep; i += threads)
-      asm volatile(
-          "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
-              unsigned(__cvta_generic_to_shared(&ring[step % 3][i]))),
-          "l"(stage + i));
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
+                       unsigned(__cvta_generic_to_shared(&ring[step % 3][i]))),
+                   "l"(stage + i));
     asm volatile("cp.async.commit_group; cp.async.wait_group 2;");
   }
   asm volatile("cp.async.wait_all;");
@@ -117,8 +116,8 @@ int main() {
       cudaLaunchAttribute attribute{
           cudaLaunchAttributeProgrammaticStreamSerialization};
       attribute.val.programmaticStreamSerializationAllowed = startsEarly;
-      cudaLaunchConfig_t config{dim3(multiprocessors), dim3(threads), 0, queue,
-                                &attribute, 1};
+      cudaLaunchConfig_t config{
+          dim3(multiprocessors), dim3(threads), 0, queue, &attribute, 1};
       uint4 *halves[] = {buffer, buffer + multiprocessors * threads};
       check(cudaLaunchKernelEx(&config, relay, halves[index % 2],
                                halves[1 - index % 2]));

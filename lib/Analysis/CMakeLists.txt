@@ -8,6 +8,7 @@ qfuse_add_library(QFuseAnalysis
   Ranges.cpp
   ScaleClasses.cpp
   Seams.cpp
+  Unmodelled.cpp
   WeightPairs.cpp
   Wishes.cpp
 

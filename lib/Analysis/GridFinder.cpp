@@ -98,6 +98,31 @@ void GridFinder::setChannels(Value value, int axis,
   derived[value] = {axis, std::move(channels)};
 }
 
+/// Outside this range, all that reads `value` gives the same as at its ends, to
+/// within 0.001.
+static Range getUsefulRange(Value value) {
+  Range all = {0, 0};
+  for (Operation *reader : value.getUsers()) {
+    Range own;
+    if (isa<HardSwishOp>(reader)) {
+      own.low = -3;
+    } else if (isa<GeluOp>(reader)) {
+      own.low = -4;
+    } else if (isa<SiluOp>(reader)) {
+      own.low = -9.2;
+    } else if (isa<TanhOp>(reader)) {
+      own = {-4, 4};
+    } else if (auto ramp = dyn_cast<HardSigmoidOp>(reader)) {
+      float alpha = ramp.getAlpha().convertToFloat(),
+            beta = ramp.getBeta().convertToFloat();
+      if (alpha > 0)
+        own = {-beta / alpha, (1 - beta) / alpha};
+    }
+    all = all.join(own);
+  }
+  return value.use_empty() ? Range() : all;
+}
+
 GridFinder::Choice GridFinder::find(Value value, Style style,
                                     Range constraint) const {
   if (const Encoding *given = encodings.lookup(value)) {
@@ -133,14 +158,24 @@ GridFinder::Choice GridFinder::find(Value value, Style style,
     return {{}, "it was zero for all samples"};
   if (isConstrained)
     return {whole, "the range that the config fixes"};
-  if (!seen)
-    return {whole, "its whole calibrated range"};
 
-  Quantizer chosen = calibration.calibrator.choose(
-      seen->histogram, style.storage, style.isSymmetric);
-  Grid grid = makeGrid(chosen, value.getType());
-  if (!grid)
-    return {whole, "its whole calibrated range"};
-  return {grid, llvm::formatv("a calibrated range of {0:e2} to {1:e2}",
+  Choice choice{whole, "its whole calibrated range"};
+  if (seen) {
+    Quantizer chosen = calibration.calibrator.choose(
+        seen->histogram, style.storage, style.isSymmetric);
+    if (Grid grid = makeGrid(chosen, value.getType()))
+      choice = {grid,
+                llvm::formatv("a calibrated range of {0:e2} to {1:e2}",
                               chosen.getRange().low, chosen.getRange().high)};
+  }
+  // A step to spare keeps the flat part of an activation flat after rounding.
+  Quantizer wide = choice.grid.getChannel();
+  Range useful = getUsefulRange(value);
+  Grid narrow =
+      style.cover({std::max(wide.getRange().low, useful.low - wide.scale),
+                   std::min(wide.getRange().high, useful.high + wide.scale)},
+                  value.getType());
+  if (narrow && narrow.getChannel().scale < 0.95 * wide.scale)
+    return {narrow, choice.reason + ", less where its activation is flat"};
+  return choice;
 }

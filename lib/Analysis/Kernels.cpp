@@ -2,6 +2,7 @@
 
 #include "qfuse/Analysis/Kernels.h"
 
+#include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Dialect/Constants.h"
 
 using namespace mlir;
@@ -15,12 +16,15 @@ KernelCounts qfuse::countKernels(Block &block) {
       continue;
     ++counts.kernels;
     counts.conversions += isa<QuantizeOp, DequantizeOp>(op);
+    counts.anchors += HiddenLayers::of(&op).getTotal();
+    counts.floatAnchors += HiddenLayers::of(&op).floats;
   }
   block.walk([&](WeightedOpInterface anchor) {
     ++counts.anchors;
     counts.floatAnchors +=
-        !anchor.getInputMutable().get().getDefiningOp<DequantizeOp>() ||
-        !anchor.getWeightMutable().get().getDefiningOp<DequantizeOp>();
+        !readsOtherFormat(anchor) &&
+        (!anchor.getInputMutable().get().getDefiningOp<DequantizeOp>() ||
+         !anchor.getWeightMutable().get().getDefiningOp<DequantizeOp>());
   });
   return counts;
 }

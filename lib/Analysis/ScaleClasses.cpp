@@ -60,20 +60,27 @@ static bool haveOneGrid(const auto &codes) {
 
 /// Whether something sees `codes` as plain integers, so that their grid is part
 /// of the model's meaning.
-static bool isPinned(Value codes) {
+static bool isSeenAsIntegers(Value codes) {
   auto follows = [&](OpOperand &use) {
     auto op = dyn_cast<CommutingOpInterface>(use.getOwner());
     return isa<DequantizeOp>(use.getOwner()) ||
            readsOnlyShape(use.getOwner()) ||
            (op && Grid::of(op->getResult(0)) == Grid::of(codes));
   };
-  if (!llvm::all_of(codes.getUses(), follows))
-    return true;
-  if (auto op = codes.getDefiningOp<CommutingOpInterface>())
-    return llvm::any_of(op.getDataOperands(), [](OpOperand *operand) {
-      return isConstant(operand->get());
-    });
-  return !codes.getDefiningOp<QuantizeOp>();
+  return !llvm::all_of(codes.getUses(), follows) ||
+         !isa_and_present<QuantizeOp, CommutingOpInterface>(
+             codes.getDefiningOp());
+}
+
+static SmallVector<OpOperand *> getConstantSources(Value codes) {
+  auto op = codes.getDefiningOp<CommutingOpInterface>();
+  return llvm::filter_to_vector<6>(
+      op ? op.getDataOperands() : SmallVector<OpOperand *>(),
+      [](OpOperand *operand) { return isConstant(operand->get()); });
+}
+
+static bool isPinned(Value codes) {
+  return isSeenAsIntegers(codes) || !getConstantSources(codes).empty();
 }
 
 /// Sets the grid of `scaleClass`, or its refusal.
@@ -234,6 +241,10 @@ SmallVector<ScaleClass> qfuse::findScaleClasses(const Plan &plan) {
 static void add(CodeClass &codeClass, Value codes) {
   codeClass.codes.push_back(codes);
   codeClass.isPinned |= isPinned(codes);
+  codeClass.isSeenAsIntegers |= isSeenAsIntegers(codes);
+  if (auto result = dyn_cast<OpResult>(codes);
+      result && result.getResultNumber() == 0)
+    codeClass.constants.append(getConstantSources(codes));
   if (auto quantize = codes.getDefiningOp<QuantizeOp>())
     codeClass.quantizers.push_back(quantize);
 }

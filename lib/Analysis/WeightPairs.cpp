@@ -88,3 +88,17 @@ bool qfuse::exceedsPairSum(WeightedOpInterface layer, const Target &target) {
         });
   return exceeds;
 }
+
+OpOperand *qfuse::findUnfitScales(MatMulOp product) {
+  auto hasScales = [](Value value) {
+    auto source = value.getDefiningOp<DequantizeOp>();
+    return source && isConstant(value) &&
+           !Grid::of(source.getInput()).isPerTensor();
+  };
+  if (hasScales(product.getInput()))
+    return &product.getInputMutable();
+  return hasScales(product.getWeight()) &&
+                 product.getWeight().getType().getRank() > 2
+             ? &product.getWeightMutable()
+             : nullptr;
+}

@@ -81,7 +81,13 @@ LogicalResult QFuseDialect::verifyOperationAttribute(Operation *op,
   if (name == normAttrName)
     return isa<NormAttr>(value) ? success()
                                 : op->emitError() << name << " must be a norm";
-  if (name == perTensorOnlyAttrName)
+  if (name == layersAttrName) {
+    auto counts = dyn_cast<DenseI64ArrayAttr>(value);
+    if (counts && counts.size() == 2 && counts[0] >= 0 && counts[1] >= 0)
+      return success();
+    return op->emitError() << name << " must be two counts";
+  }
+  if (name == perTensorOnlyAttrName || name == keepsFloat32AttrName)
     return success();
   return op->emitError() << "unknown attribute " << name;
 }

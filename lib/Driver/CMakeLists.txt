@@ -4,6 +4,7 @@ qfuse_add_library(QFuseDriver
   Driver.cpp
   ErrorBudget.cpp
   Explain.cpp
+  Float16.cpp
   Job.cpp
   Judge.cpp
   Models.cpp

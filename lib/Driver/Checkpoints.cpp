@@ -116,6 +116,10 @@ static std::optional<std::pair<double, double>> findRange(Value value,
     if (isa<QuantizeOp>(reader)) {
       numerics::Range range =
           Grid::of(reader->getResult(0)).getChannel().getRange();
+      // A symmetric grid up to 1 or 255 is most likely for pixels.
+      for (double white : {1, UINT8_MAX})
+        if (std::abs(range.high / white - 1) < 0.02)
+          return std::pair(0, range.high);
       return std::pair(range.low, range.high);
     }
     if (isa<DequantizeOp>(reader)) {

@@ -20,7 +20,7 @@ public:
   Cutter(ModuleOp baseline, ModuleOp edited)
       : baseline(baseline), edited(edited), wanted(baseline), got(edited) {}
   void cutAll();
-  Error measure(Job &job, size_t batches);
+  Error measure(Job &job, ArrayRef<size_t> batches);
 
   std::vector<Cut> cuts;
 
@@ -107,34 +107,36 @@ static void record(Cut &cut, const Host::Array &wanted,
   cut.error = std::max(cut.error, error.get().value_or(0));
 }
 
-Error Cutter::measure(Job &job, size_t batches) {
+Error Cutter::measure(Job &job, ArrayRef<size_t> batches) {
   std::string whole, pieces;
   if (Error error = wanted.write(job.scratch).moveInto(whole))
     return error;
   if (Error error = got.write(job.scratch).moveInto(pieces))
     return error;
-  Error failure = Error::success();
-  size_t batch = 0;
-  auto runPieces = [&](ArrayRef<Host::Array> rights, size_t) {
-    std::vector<Host::Feed> feeds;
-    feeds.reserve(ports.size());
-    for (const Port &port : ports)
-      feeds.push_back({port.input, rights[port.wanted]});
-    if (!failure)
-      failure = job.host->runWith(
-          pieces, batch++, feeds, [&](ArrayRef<Host::Array> wrongs, size_t) {
-            for (auto [cut, port] : llvm::zip_equal(cuts, ports))
-              record(cut, rights[port.wanted], wrongs[port.got]);
-          });
-  };
-  Error error = job.host->run({{whole}}, batches, runPieces);
+  for (size_t batch : batches) {
+    auto runPieces = [&](ArrayRef<Host::Array> rights) {
+      std::vector<Host::Feed> feeds;
+      feeds.reserve(ports.size());
+      for (const Port &port : ports)
+        feeds.push_back({port.input, rights[port.wanted]});
+      return runWith(*job.host, pieces, batch, feeds,
+                     [&](ArrayRef<Host::Array> wrongs) {
+                       for (auto [cut, port] : llvm::zip_equal(cuts, ports))
+                         record(cut, rights[port.wanted], wrongs[port.got]);
+                       return Error::success();
+                     });
+    };
+    if (Error error = runWith(*job.host, whole, batch, {}, runPieces))
+      return error;
+  }
   job.scratch.remove(whole);
   job.scratch.remove(pieces);
-  return joinErrors(std::move(error), std::move(failure));
+  return Error::success();
 }
 
 Expected<std::vector<Cut>> qfuse::measureCuts(Job &job, ModuleOp baseline,
-                                              ModuleOp edited, size_t batches) {
+                                              ModuleOp edited,
+                                              ArrayRef<size_t> batches) {
   Cutter cutter(baseline, edited);
   cutter.cutAll();
   if (Error error = cutter.measure(job, batches))

@@ -28,10 +28,10 @@ struct Cut {
 };
 
 /// Cuts `edited` into pieces, and runs each on the tensors of `baseline` for
-/// the first `batches`. The cuts are in program order.
+/// the kept `batches`. The cuts are in program order.
 llvm::Expected<std::vector<Cut>> measureCuts(Job &job, mlir::ModuleOp baseline,
                                              mlir::ModuleOp edited,
-                                             size_t batches);
+                                             llvm::ArrayRef<size_t> batches);
 
 } // namespace qfuse
 

@@ -2,6 +2,7 @@
 
 #include "qfuse/Driver/Driver.h"
 
+#include "Float16.h"
 #include "Repair.h"
 #include "Verification.h"
 #include "qfuse/Support/Files.h"
@@ -106,6 +107,8 @@ Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
       {},
       [&](ModuleOp module, Report &report) {
         static_cast<Judgement &>(report) = judged;
+        if (options.cuda.float16)
+          keepLargeValuesInFloat32(module, job.calibration, report);
         return captureError(module.getContext(), [&] {
           return writeEngine(module, output, options, report);
         });

@@ -3,6 +3,7 @@
 #include "ErrorBudget.h"
 
 #include "Ranking.h"
+#include "qfuse/Dialect/Constants.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -14,12 +15,9 @@ using llvm::Expected;
 using llvm::StringRef;
 using Ids = std::vector<std::string>;
 
-constexpr unsigned maxTrials = 8;
+constexpr unsigned rankedBatches = 2, maxTrials = 8;
 /// The share of the limit that a trial aims for.
 constexpr double aim = 0.92;
-/// Rounding alone can change many codes of a noisy model, but a result that is
-/// further off than this is wrong.
-constexpr double maxUnavoidableError = 0.4;
 
 static bool isEqualization(StringRef rule) {
   return rule == "equalize-layers" || rule == "smooth-input";
@@ -65,6 +63,8 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
   };
   auto edits =
       llvm::to_vector<0>(llvm::make_filter_range(first.edits, isOptional));
+  auto batches =
+      llvm::to_vector(judge.getWorstBatches().take_front(rankedBatches));
   Ids best = getRules(edits);
   Expected<Report> floor = measure(best);
   if (!floor)
@@ -93,7 +93,7 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
   if (first.getWorstError() <= limit || edits.empty())
     return Ids();
 
-  Expected<std::vector<Denial>> denials = rankEdits(job, edits);
+  Expected<std::vector<Denial>> denials = rankEdits(job, edits, batches);
   if (!denials)
     return denials.takeError();
   // The share of the squared error that is expected to stay after so many.
@@ -131,4 +131,30 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
       break;
   }
   return best;
+}
+
+Expected<double> qfuse::measureRoundingNoise(Job &job, Judge &judge) {
+  Report report;
+  auto measure = [&](mlir::ModuleOp module) {
+    bool isChanged = false;
+    for (auto op : getBody(module).getOps<DequantizeOp>()) {
+      auto quantize = op.getInput().getDefiningOp<QuantizeOp>();
+      Grid grid = Grid::of(op.getInput());
+      if (!quantize || !grid.isPerTensor() || isConstant(op) ||
+          quantize.getInput().getType() != op.getType())
+        continue;
+      mlir::OpBuilder builder(op);
+      op.replaceAllUsesWith(ClampOp::create(builder, builder.getUnknownLoc(),
+                                            quantize.getInput(),
+                                            grid.getChannel().getRange())
+                                .getResult());
+      isChanged = true;
+    }
+    return isChanged
+               ? toResult(module, judge.measure(module, report).takeError())
+               : mlir::success();
+  };
+  if (Error error = withModel(job.input, {.freezeDefaults = true}, measure))
+    return error;
+  return report.getWorstError();
 }

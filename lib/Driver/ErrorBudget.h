@@ -8,6 +8,10 @@
 
 namespace qfuse {
 
+/// Rounding alone can change many codes of a noisy model, but a result that is
+/// further off than this is wrong.
+inline constexpr double maxUnavoidableError = 0.4;
+
 /// The edits and rules to deny so that no error exceeds `limit`. `first` is the
 /// measured report with none denied. Unless the limit `isStrict`, it gives way
 /// to the error that the edits which cannot be denied leave.
@@ -15,6 +19,10 @@ llvm::Expected<std::vector<std::string>> findCostlyEdits(Job &job, Judge &judge,
                                                          const Report &first,
                                                          double limit,
                                                          bool isStrict);
+
+/// The worst error of the input against itself with activations that are only
+/// clipped, and not rounded.
+llvm::Expected<double> measureRoundingNoise(Job &job, Judge &judge);
 
 } // namespace qfuse
 

@@ -49,24 +49,29 @@ Expected<std::string> Judge::measure(ModuleOp module, Report &report) {
     return error;
 
   std::vector<RelativeError> errors(positions.size());
-  size_t batch = 0;
-  if (Error error = host.run(
-          {{lastPath, isOptimized}}, allBatches,
-          [&](ArrayRef<Host::Array> arrays, size_t) {
-            for (auto [own, position, checkpoint] :
-                 llvm::zip_equal(errors, positions, reference.checkpoints))
-              if (const Stored &wanted =
-                      expected[batch].at(reference.locate(checkpoint));
-                  position)
-                own.add({wanted.values, wanted.shape}, arrays[*position],
-                        checkpoint.label.slice, checkpoint.zeroPoint);
-            ++batch;
-          }))
+  std::vector<std::pair<double, size_t>> batches;
+  auto compare = [&](ArrayRef<Host::Array> arrays, size_t) {
+    auto &[worst, batch] = batches.emplace_back(0, batches.size());
+    for (auto [all, position, checkpoint] :
+         llvm::zip_equal(errors, positions, reference.checkpoints)) {
+      const Stored &wanted = expected[batch].at(reference.locate(checkpoint));
+      RelativeError own;
+      if (position)
+        own.add({wanted.values, wanted.shape}, arrays[*position],
+                checkpoint.label.slice, checkpoint.zeroPoint);
+      worst = std::max(worst, own.get().value_or(0));
+      all += own;
+    }
+  };
+  if (Error error = host.run({{lastPath, isOptimized}}, allBatches, compare))
     return llvm::createStringError(
         "the result does not run, although the input does, so nothing is "
         "written (--no-verify writes it): " +
         toString(std::move(error)));
 
+  std::ranges::sort(batches, std::greater());
+  worstBatches.clear();
+  llvm::append_range(worstBatches, llvm::make_second_range(batches));
   for (auto [error, checkpoint] :
        llvm::zip_equal(errors, reference.checkpoints))
     if (error.get())

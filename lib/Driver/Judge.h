@@ -19,6 +19,8 @@ public:
   /// Sets the errors of the outputs in `report`, and what they were measured
   /// on. Returns the file that ran, which lasts until the next call.
   llvm::Expected<std::string> measure(mlir::ModuleOp module, Report &report);
+  /// The batches of the last measurement, those with the most error first.
+  llvm::ArrayRef<size_t> getWorstBatches() const { return worstBatches; }
   /// Sets the errors of the layers, by the file's own arithmetic.
   llvm::Error measureLayers(mlir::ModuleOp module, Report &report);
 
@@ -39,6 +41,7 @@ private:
   bool isOptimized;
   std::string judgedOn, lastPath;
   size_t samples = 0;
+  std::vector<size_t> worstBatches;
   /// By batch, and then by position among the reference's outputs.
   std::vector<llvm::DenseMap<size_t, Stored>> expected;
 };

@@ -36,3 +36,16 @@ Value qfuse::addInput(ModuleOp module, Type type) {
       index, type, builder.getDictionaryAttr(id), builder.getUnknownLoc());
   return body.getArgument(index);
 }
+
+llvm::Error
+qfuse::runWith(Host &host, const std::string &model, size_t batch,
+               ArrayRef<Host::Feed> feeds,
+               function_ref<llvm::Error(ArrayRef<Host::Array>)> visit) {
+  std::optional<llvm::Error> visited;
+  llvm::Error error = host.runWith(model, batch, feeds,
+                                   [&](ArrayRef<Host::Array> arrays, size_t) {
+                                     visited.emplace(visit(arrays));
+                                   });
+  return visited ? joinErrors(std::move(error), std::move(*visited))
+                 : std::move(error);
+}

@@ -31,6 +31,12 @@ private:
 /// Gives `module` one more input, with an id of its own.
 mlir::Value addInput(mlir::ModuleOp module, mlir::Type type);
 
+/// `Host::runWith`, for a visitor that may fail.
+llvm::Error
+runWith(Host &host, const std::string &model, size_t batch,
+        llvm::ArrayRef<Host::Feed> feeds,
+        llvm::function_ref<llvm::Error(llvm::ArrayRef<Host::Array>)> visit);
+
 } // namespace qfuse
 
 #endif // QFUSE_LIB_DRIVER_PROBES_H

@@ -16,15 +16,14 @@ using llvm::Error;
 using llvm::Expected;
 using Ids = std::vector<std::string>;
 
-constexpr size_t batches = 2;
 /// Times, in multiplications of a layer: of moving or converting an element,
 /// and of starting a kernel.
 constexpr double elementTime = 32, kernelTime = 2e4;
 
 /// These exact edits would rename or hide the tensors that cuts are made at.
-constexpr StringLiteral renamingRules[] = {"absorb-clamp", "fuse",
-                                           "matmul-to-gemm", "pad-channels",
-                                           "transpose-to-conv"};
+constexpr StringLiteral renamingRules[] = {
+    "absorb-clamp", "fuse",          "matmul-to-gemm",
+    "pad-channels", "restore-layer", "transpose-to-conv"};
 /// The rules that give a tensor a quantizer, and have its id for a subject.
 /// Where one is denied, another would step in.
 constexpr StringLiteral tensorRules[] = {"quantize-input", "quantize-skip",
@@ -105,7 +104,8 @@ Ids Causes::find(const Cut &cut) const {
   if (isa<WeightedOpInterface>(cut.use->getOwner()))
     ids.push_back(
         getEditId("quantize-layer", cut.use->getOwner()->getResult(0)));
-  // A dense block's concats reach far back, and the nearest part stands for all.
+  // A dense block's concats reach far back, and the nearest part stands for
+  // all.
   constexpr size_t maxValues = 32;
   llvm::SetVector<Value> way;
   way.insert(cut.value);
@@ -176,7 +176,8 @@ static std::vector<Denial> order(std::vector<Piece> pieces,
 }
 
 Expected<std::vector<Denial>> qfuse::rankEdits(Job &job,
-                                               ArrayRef<Report::Entry> edits) {
+                                               ArrayRef<Report::Entry> edits,
+                                               ArrayRef<size_t> batches) {
   llvm::StringSet<> rules(llvm::from_range, renamingRules);
   for (const Report::Entry &edit : edits)
     rules.insert(edit.getRule());
@@ -204,16 +205,15 @@ Expected<std::vector<Denial>> qfuse::rankEdits(Job &job,
       piece.price = causes.getPrice(each, piece.causes);
     }
     Expected<std::vector<double>> costs =
-        measureSensitivity(job, baseline, cuts);
+        measureSensitivity(job, baseline, cuts, batches);
     if (!costs)
       return costs.takeError();
     for (auto [piece, cost] : llvm::zip_equal(pieces, *costs))
       piece.cost = cost;
     return Error::success();
   };
-  if (Error error =
-          job.run(Ids(rules.keys().begin(), rules.keys().end()), rank)
-              .takeError())
+  if (Error error = job.run(Ids(rules.keys().begin(), rules.keys().end()), rank)
+                        .takeError())
     return error;
   return order(std::move(pieces), edits);
 }

@@ -16,9 +16,10 @@ struct Denial {
 };
 
 /// Groups `edits`, and puts those first that add the most error for the least
-/// speed.
+/// speed, on the kept `batches`.
 llvm::Expected<std::vector<Denial>>
-rankEdits(Job &job, llvm::ArrayRef<Report::Entry> edits);
+rankEdits(Job &job, llvm::ArrayRef<Report::Entry> edits,
+          llvm::ArrayRef<size_t> batches);
 
 } // namespace qfuse
 

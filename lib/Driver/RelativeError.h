@@ -15,6 +15,11 @@ public:
   void add(const Host::Array &wanted, const Host::Array &got,
            std::optional<Report::Slice> slice = std::nullopt,
            double zeroPoint = 0);
+  void operator+=(const RelativeError &other) {
+    signal += other.signal;
+    noise += other.noise;
+    isKnown |= other.isKnown;
+  }
   /// A NaN or an infinity in the result counts as the largest error.
   std::optional<double> get() const;
 

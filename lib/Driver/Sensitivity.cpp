@@ -1,5 +1,6 @@
-// The baseline gets an addend at each cut. It is loaded once, and then runs with
-// the deviations of a few neighbouring cuts at a time, and zero at the others.
+// The baseline gets an addend at each cut. It is loaded once, and then runs
+// with the deviations of a few neighbouring cuts at a time, and zero at the
+// others.
 
 #include "Sensitivity.h"
 
@@ -59,7 +60,8 @@ static std::vector<ArrayRef<size_t>> share(ArrayRef<size_t> indices,
 }
 
 Expected<std::vector<double>>
-qfuse::measureSensitivity(Job &job, ModuleOp baseline, ArrayRef<Cut> cuts) {
+qfuse::measureSensitivity(Job &job, ModuleOp baseline, ArrayRef<Cut> cuts,
+                          ArrayRef<size_t> batches) {
   static constexpr float zero = 0;
   std::vector<size_t> indices;
   std::vector<Host::Feed> zeros;
@@ -80,11 +82,11 @@ qfuse::measureSensitivity(Job &job, ModuleOp baseline, ArrayRef<Cut> cuts) {
 
   std::vector<ArrayRef<size_t>> runs = share(indices, cuts);
   std::vector errors(runs.size(), std::vector<RelativeError>(positions.size()));
-  auto runAll = [&](size_t batch, ArrayRef<Host::Array> wanted) -> Error {
+  auto runAll = [&](size_t rank, ArrayRef<Host::Array> wanted) -> Error {
     for (auto [run, own] : llvm::zip_equal(runs, errors)) {
       std::vector<Host::Feed> feeds = zeros;
       for (const size_t &index : run)
-        if (const Cut::Deviation &added = cuts[index].deviations[batch];
+        if (const Cut::Deviation &added = cuts[index].deviations[rank];
             !added.values.empty())
           feeds[&index - indices.data()].array = {added.values, added.shape};
       auto compare = [&](ArrayRef<Host::Array> got, size_t) {
@@ -94,21 +96,15 @@ qfuse::measureSensitivity(Job &job, ModuleOp baseline, ArrayRef<Cut> cuts) {
             error.add(wanted[*position], got[*position], checkpoint.label.slice,
                       checkpoint.zeroPoint);
       };
-      if (Error error = job.host->runWith(*path, batch, feeds, compare))
+      if (Error error = job.host->runWith(*path, batches[rank], feeds, compare))
         return error;
     }
     return Error::success();
   };
-  for (size_t batch : llvm::seq(cuts.front().deviations.size())) {
-    std::optional<Error> failure;
-    if (Error error = job.host->runWith(
-            *path, batch, zeros, [&](ArrayRef<Host::Array> wanted, size_t) {
-              failure.emplace(runAll(batch, wanted));
-            }))
+  for (size_t rank : llvm::seq(batches.size()))
+    if (Error error = runWith(*job.host, *path, batches[rank], zeros,
+                              std::bind_front(runAll, rank)))
       return error;
-    if (failure && *failure)
-      return std::move(*failure);
-  }
   job.scratch.remove(*path);
 
   // The cuts of a run share its cost by their own errors.

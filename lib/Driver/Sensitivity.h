@@ -11,7 +11,8 @@ namespace qfuse {
 /// alone were edited. The number of runs does not depend on the model's depth.
 /// `baseline` is left fit for nothing else.
 llvm::Expected<std::vector<double>>
-measureSensitivity(Job &job, mlir::ModuleOp baseline, llvm::ArrayRef<Cut> cuts);
+measureSensitivity(Job &job, mlir::ModuleOp baseline, llvm::ArrayRef<Cut> cuts,
+                   llvm::ArrayRef<size_t> batches);
 
 } // namespace qfuse
 

@@ -7,6 +7,8 @@
 #include "qfuse/Driver/Driver.h"
 #include "llvm/ADT/StringSet.h"
 
+#include <numbers>
+
 using namespace mlir;
 using namespace qfuse;
 using llvm::Error;
@@ -16,8 +18,8 @@ using Ids = std::vector<std::string>;
 /// A result takes more than this times its input's time only if it is slower.
 constexpr double timingNoise = 1.1;
 
-/// Lists those of `denied` that have had an effect, and gives their refusals the
-/// true reason.
+/// Lists those of `denied` that have had an effect, and gives their refusals
+/// the true reason.
 static void noteDenied(ArrayRef<std::string> denied, Report &report) {
   llvm::StringSet<> ids(llvm::from_range, denied), used;
   for (Report::Entry &refusal : report.refusals)
@@ -77,6 +79,7 @@ Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
 
   double limit = maxError.value_or(defaultMaxError);
   Ids denied;
+  std::optional<double> noise;
   bool hasSearched = false;
   while (true) {
     enum { Written, TooFarOff, Slower, Unjudged } verdict = Written;
@@ -97,6 +100,8 @@ Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
           if (verdict != Written)
             return Error::success();
           made.maxError = limit;
+          if (noise > 0)
+            made.roundingNoise = noise;
           noteDenied(denied, made);
           if (Error error = job.hasSamples()
                                 ? judge->measureLayers(module, made)
@@ -109,6 +114,16 @@ Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
     if (verdict == Unjudged)
       return repairBlindly(job, maxError, report->unjudged, write);
 
+    // Any edit makes later quantizers round other values, so the result differs
+    // from the input by the rounding noise of both. The result's own may have
+    // twice the power of the input's.
+    if (verdict == TooFarOff && !maxError && !noise) {
+      noise = expectedToOptional(measureRoundingNoise(job, *judge)).value_or(0);
+      limit = std::min(std::hypot(limit, std::numbers::sqrt3 * *noise),
+                       maxUnavoidableError);
+      if (report->getWorstError() <= limit)
+        continue;
+    }
     Expected<Ids> more = verdict == Slower
                              ? findSlowRules(*report)
                              : findCostlyEdits(job, *judge, *report, limit,

@@ -11,6 +11,7 @@ struct Cause {
   llvm::StringLiteral name, reason;
   /// The fusion that it prevents. None for a warning.
   llvm::StringLiteral blocks;
+  /// None where qfuse cannot tell what is wrong, if anything.
   llvm::StringLiteral fix;
   EditKind fixKind = EditKind::Requantizing;
 };
@@ -151,6 +152,21 @@ inline constexpr Cause biasScale{
     quantizedBias{"quantized-bias",
                   "Refused by some versions: a bias is int32.", "",
                   "Store the bias as floats.", EditKind::Exact},
+    productScales{
+        "product-scales",
+        "Refused: the runtime's integer product takes no scale per row on its "
+        "left, and none per column for a stack of matrices.",
+        "", "Keep the product in float, or give the constant one scale.",
+        EditKind::Exact},
+    otherLayers{"other-layers",
+                "Not analysed: these nodes are or hold layers that qfuse only "
+                "passes through, such as an LSTM, a MatMulInteger, a "
+                "MatMulNBits, or those inside an If, a Loop or a function.",
+                "", ""},
+    otherFormat{"other-format",
+                "Not analysed: these layers are quantized as FP8, in blocks "
+                "or with scales that are computed at run time.",
+                "", ""},
     integerOps{"integer-op",
                "Refused: a node such as QLinearConv works on plain integers.",
                "", "Write it as DQ, a float op and Q.", EditKind::Rounding};

@@ -16,8 +16,10 @@ KernelCounts Explanation::count() const {
   for (const Step &step : steps) {
     counts.kernels += step.kind >= Step::Kernel;
     counts.conversions += step.kind == Step::Conversion;
-    counts.anchors += step.layer.has_value();
-    counts.floatAnchors += step.layer && !step.isInteger;
+    counts.anchors += step.layer.has_value() + step.otherLayers;
+    counts.floatAnchors +=
+        (step.layer && !step.isInteger && !step.hasOtherFormat) +
+        step.otherFloatLayers;
   }
   return counts;
 }

@@ -255,6 +255,9 @@ void Selector::findOutputFaults(Operation *op, Faults &faults) const {
 }
 
 void Selector::warnOfFusedLayer(WeightedOpInterface layer, Value bias) {
+  if (auto product = dyn_cast<MatMulOp>(*layer);
+      product && findUnfitScales(product))
+    prediction.blame(causes::productScales, {layer});
   Value weight = getCodes(layer.getWeightMutable().get());
   if (!weight) {
     if (isConstant(layer.getWeightMutable().get()))

@@ -5,6 +5,7 @@
 #include "Prediction.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/PatternMatch.h"
+#include "qfuse/Analysis/Unmodelled.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -53,6 +54,16 @@ static void warnOfSwampedInputs(Prediction &prediction) {
   }
 }
 
+static void warnOfUnmodelledLayers(Prediction &prediction) {
+  for (Operation &op : prediction.block) {
+    if (HiddenLayers::of(&op).getTotal() > 0)
+      prediction.blame(causes::otherLayers, &op);
+    if (auto layer = dyn_cast<WeightedOpInterface>(op);
+        layer && readsOtherFormat(layer))
+      prediction.blame(causes::otherFormat, &op);
+  }
+}
+
 FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName) {
   FailureOr<Target> target = Target::load(targetName, module.getLoc());
   if (failed(target))
@@ -75,6 +86,7 @@ FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName) {
 
   Prediction prediction(block, *target);
   warnOfSwampedInputs(prediction);
+  warnOfUnmodelledLayers(prediction);
   if (target->predictor == Target::Predictor::OnnxRuntime)
     return predictOnnxRuntime(prediction);
   return predictChains(prediction, targetName);

@@ -5,6 +5,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "qfuse/Analysis/Plan.h"
+#include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 #include "llvm/ADT/StringExtras.h"
@@ -47,6 +48,10 @@ bool Prediction::runsAlone(DequantizeOp op) const {
 }
 
 void Prediction::blame(const Cause &cause, ArrayRef<Operation *> ops) {
+  // The rules for 8-bit integers say nothing of such a layer.
+  if (auto layer = dyn_cast_if_present<WeightedOpInterface>(ops.front());
+      layer && &cause != &causes::otherFormat && readsOtherFormat(layer))
+    return;
   Blame &blame = blames[&cause];
   ++blame.instances;
   for (Operation *op : ops)
@@ -201,7 +206,10 @@ void StepWriter::add(ArrayRef<Operation *> ops, Step::Kind kind,
     for (Value result : op->getResults())
       if (!llvm::all_of(result.getUsers(), isOwn))
         moved.insert(result);
+    step.otherLayers += HiddenLayers::of(op).getTotal();
+    step.otherFloatLayers += HiddenLayers::of(op).floats;
     if (auto layer = dyn_cast<WeightedOpInterface>(op)) {
+      step.hasOtherFormat = readsOtherFormat(layer);
       products = countProducts(layer);
       step.layer.emplace();
       for (StringAttr name : getNodeNames(op->getLoc()))

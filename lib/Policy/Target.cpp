@@ -60,9 +60,9 @@ constexpr std::pair<StringLiteral, StringLiteral> builtinTargets[] = {
 using Names = std::vector<std::string>;
 
 constexpr StringLiteral knownRewrites[] = {
-    "absorb-clamp",   "drop-pair",         "merge-pairs",
-    "matmul-to-gemm", "pad-channels",      "shield",
-    "split-silu",     "transpose-to-conv", "use-float16"};
+    "absorb-clamp",      "drop-pair",     "merge-pairs", "matmul-to-gemm",
+    "pad-channels",      "restore-layer", "shield",      "split-silu",
+    "transpose-to-conv", "use-float16"};
 
 /// The file as written, before names are looked up.
 struct Description {

@@ -5,6 +5,7 @@
 #include "WeightGrids.h"
 #include "Weights.h"
 #include "qfuse/Analysis/Ranges.h"
+#include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Analysis/Wishes.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
@@ -37,7 +38,12 @@ protected:
                                   Grid input, const Site &site);
   /// What bias correction needs to know of the input of `op`.
   std::vector<numerics::Channel> getInputChannels(Operation *op) const;
-  bool refuseIfExcluded(Operation *op, const Site &site);
+  /// Whether `op` is excluded, or quantized in another format.
+  bool isOffLimits(Operation *op) const {
+    auto layer = dyn_cast<WeightedOpInterface>(op);
+    return exclusions.contains(op) || (layer && readsOtherFormat(layer));
+  }
+  bool refuseIfOffLimits(Operation *op, const Site &site);
 
   Editor editor;
   const Calibration &calibration;
@@ -89,10 +95,12 @@ Quantizing::getInputChannels(Operation *op) const {
   return finder.getChannels(layer.getInputMutable().get(), inputs->inputAxis);
 }
 
-bool Quantizing::refuseIfExcluded(Operation *op, const Site &site) {
+bool Quantizing::refuseIfOffLimits(Operation *op, const Site &site) {
   if (exclusions.contains(op))
     editor.ledger.refuse(site, "it stays float: the node is excluded");
-  return exclusions.contains(op);
+  else if (isOffLimits(op))
+    editor.ledger.refuse(site, "it is quantized already, in another format");
+  return isOffLimits(op);
 }
 
 static std::string describe(Grid grid) {
@@ -113,8 +121,8 @@ public:
   void run(bool equalizes) {
     if (equalizes)
       equalize(editor, finder, style, [&](WeightedOpInterface layer) {
-        return exclusions.contains(layer) ? Granularity::Float
-                                          : Granularity::PerChannel;
+        return isOffLimits(layer) ? Granularity::Float
+                                  : Granularity::PerChannel;
       });
     Ranges ranges(Plan(editor.block, editor.target));
     for (auto layer : editor.block.getOps<WeightedOpInterface>())
@@ -145,7 +153,7 @@ void DefaultRecipe::quantizeLayer(WeightedOpInterface layer,
   Site site{layerRule, layer->getResult(0), {layer}};
   if (ranges.getGrid(input.get()) && ranges.getGrid(weight.get()))
     return;
-  if (refuseIfExcluded(layer, site))
+  if (refuseIfOffLimits(layer, site))
     return;
   if (isOuterProduct(layer))
     return editor.ledger.refuse(site, "it stays float: it is an outer product");
@@ -244,16 +252,25 @@ static Site getSite(Value value) {
   return {tensorRule, value, {op ? op : *value.user_begin()}};
 }
 
+static bool takesGrid(OpOperand &use) {
+  Operation *reader = use.getOwner();
+  auto opaque = dyn_cast<OpaqueOp>(reader);
+  // An input that is also an output has one name for both.
+  if (reader->hasTrait<OpTrait::ReturnLike>())
+    return !isa<BlockArgument>(use.get());
+  return !isa<QuantizeOp>(reader) && !readsOnlyShape(reader) &&
+         !(opaque && opaque.getOpType().contains("Quantize"));
+}
+
 void ConfiguredRecipe::quantizeTensor(Value value, const Wishes &wishes,
                                       const Recipe &recipe) {
   Site site = getSite(value);
   SmallVector<OpOperand *> uses;
   for (OpOperand &use : value.getUses())
-    if (!isa<QuantizeOp>(use.getOwner()) && !readsOnlyShape(use.getOwner()) &&
-        !exclusions.contains(use.getOwner()))
+    if (takesGrid(use) && !isOffLimits(use.getOwner()))
       uses.push_back(&use);
   if (uses.empty() ||
-      (value.getDefiningOp() && refuseIfExcluded(value.getDefiningOp(), site)))
+      (value.getDefiningOp() && refuseIfOffLimits(value.getDefiningOp(), site)))
     return;
 
   // What a Relu is about to cut off needs no codes.
@@ -295,7 +312,7 @@ void ConfiguredRecipe::quantizeConstant(OpOperand &use, Wishes::Constant wish,
   Site site = layer && use == layer.getWeightMutable()
                   ? Site{layerRule, op->getResult(0), {op}}
                   : Site{tensorRule, use.get(), {op}};
-  if (refuseIfExcluded(op, site))
+  if (refuseIfOffLimits(op, site))
     return;
   std::optional<Rounding> rounding = prepare(use, wish, input, site);
   if (rounding &&
@@ -311,8 +328,7 @@ LogicalResult ConfiguredRecipe::run(const Recipe &recipe, bool equalizes) {
     equalize(editor, finder, {{8, isSymmetric}, isSymmetric},
              [&](WeightedOpInterface layer) {
                auto *wish = wishes->constants.find(&layer.getWeightMutable());
-               return wish == wishes->constants.end() ||
-                              exclusions.contains(layer)
+               return wish == wishes->constants.end() || isOffLimits(layer)
                           ? Granularity::Float
                       : wish->second.isPerChannel ? Granularity::PerChannel
                                                   : Granularity::PerTensor;
@@ -378,6 +394,11 @@ struct ApplyRecipe final
         Exclusions::find(getOperation(), exclude, /*mustMatch=*/true);
     if (failed(exclusions))
       return failure();
+    for (auto op : editor.block.getOps<OpaqueOp>())
+      if (HiddenLayers::of(op).floats > 0 && op.getNumResults() > 0)
+        editor.ledger.refuse({layerRule, op.getResult(0), {op}},
+                             "it stays float: qfuse does not quantize this " +
+                                 op.getOpType() + ", or layers inside it");
     // An encoding is for the tensor as it is.
     bool equalizes = equalize && known.encodings.empty();
     if (config.empty()) {

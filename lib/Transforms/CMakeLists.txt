@@ -13,6 +13,7 @@ qfuse_add_library(QFuseTransforms
   Pipeline.cpp
   PlaceQDQ.cpp
   Placing.cpp
+  PlainLayers.cpp
   PropagateQDQ.cpp
   Shields.cpp
   StorageOps.cpp

@@ -42,25 +42,48 @@ static Conversion convertActivation(ArrayRef<Grid> grids, Style style,
                               : "the target has one scale per activation"};
 }
 
+/// Gives `use`, which reads the codes of a constant, the nearest ones on
+/// `grid`.
+static void regrid(OpOperand &use, Grid grid) {
+  OpBuilder builder(use.getOwner());
+  auto type = cast<TensorType>(use.get().getType());
+  auto floats =
+      DequantizeOp::create(builder, builder.getUnknownLoc(),
+                           type.clone(builder.getF32Type()), use.get());
+  use.set(floats);
+  setConstant(use, *readFloats(floats), grid);
+  use.set(use.get().getDefiningOp<DequantizeOp>().getInput());
+}
+
 static void convertActivations(Editor editor) {
   Style style = Style::of(editor.target);
   Ranges ranges(Plan(editor.block, editor.target));
   for (const CodeClass &codeClass : findCodeClasses(editor.block)) {
     Grids grids = llvm::map_to_vector<6>(
         codeClass.codes, [](Value codes) { return Grid::of(codes); });
-    if (codeClass.isPinned || grids.front().getStorage().bits != 8)
+    // A table is rounded again only if the target would refuse it.
+    if ((style.isSymmetric ? codeClass.isSeenAsIntegers : codeClass.isPinned) ||
+        grids.front().getStorage().bits != 8 ||
+        (!codeClass.constants.empty() && !grids.front().isPerTensor()))
       continue;
-    Value floats = codeClass.quantizers.front()->getOperand(0);
-    auto [grid, kind, reason] =
-        convertActivation(grids, style, floats.getType());
-    Site site{"convert-activation", floats};
+    Site site{"convert-activation", codeClass.codes.front()};
+    Type floatType = Float32Type::get(site.subject.getContext());
+    if (!codeClass.quantizers.empty()) {
+      site.subject = codeClass.quantizers.front()->getOperand(0);
+      floatType = site.subject.getType();
+    }
     llvm::append_range(site.ops, codeClass.quantizers);
+    for (OpOperand *use : codeClass.constants)
+      site.ops.push_back(use->getOwner());
+    auto [grid, kind, reason] = convertActivation(grids, style, floatType);
     if (!grid || grid == grids.front() ||
         !editor.ledger.propose(kind, site, reason))
       continue;
     for (QuantizeOp op : codeClass.quantizers)
       if (kind != EditKind::Exact && Grid::of(op.getType()).isPerTensor())
         keepImpliedClamp(op, grid, ranges);
+    for (OpOperand *use : codeClass.constants)
+      regrid(*use, grid);
     for (Value codes : codeClass.codes)
       codes.setType(grid.shapedLike(codes));
   }
@@ -134,7 +157,8 @@ static void convertConstants(Editor editor) {
         convertWeight(editor, layer, source.getInput(), ranges);
       else if (grid.isPerTensor() &&
                (layer ? use == layer.getInputMutable()
-                      : isa<PointwiseOpInterface, ConcatOp>(op)))
+                      : isa<PointwiseOpInterface, ConcatOp>(op) ||
+                            editor.target.symmetricActivations))
         convertOperand(editor, use, source.getInput());
     }
   }

@@ -3,6 +3,7 @@
 #include "LayerForms.h"
 #include "PairLimit.h"
 #include "Placing.h"
+#include "PlainLayers.h"
 #include "Shields.h"
 #include "Weights.h"
 #include "qfuse/Analysis/GridFinder.h"
@@ -234,6 +235,8 @@ struct Legalize final : PlacingPass<qfuse::impl::LegalizePassBase<Legalize>> {
       if (editor.target.biasType == Target::BiasType::Int32)
         storeBiasAsCodes(editor, layer);
     }
+    if (editor.target.allows("restore-layer"))
+      restoreLayers(editor);
     if (editor.target.allows("shield"))
       addShields(editor);
     if (editor.target.biasType == Target::BiasType::Float)

@@ -5,6 +5,7 @@
 #include "StoreWeights.h"
 #include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Analysis/Ranges.h"
+#include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 
@@ -92,7 +93,8 @@ std::optional<Style> Placer::findStyle() const {
 /// without one if its result is.
 bool Placer::isMeantForIntegers(const Plan::Group &group) const {
   if (auto anchor = dyn_cast<WeightedOpInterface>(group.front()))
-    return !!ranges.getGrid(anchor.getWeightMutable().get());
+    return ranges.getGrid(anchor.getWeightMutable().get()) &&
+           !readsOtherFormat(anchor);
   // Such a kernel takes codes alone, and a constant is not ours to round.
   if (editor.target.needsQuantizedOutput(group.front()) &&
       llvm::any_of(group.front()->getOperands(), [&](Value operand) {
@@ -262,7 +264,8 @@ void Placer::run() {
     if (isMeantForIntegers(group))
       for (OpOperand *operand : getFloatInputs(group))
         place(*operand, group);
-    else if (isa<WeightedOpInterface>(head) && !exclusions.contains(head))
+    else if (auto layer = dyn_cast<WeightedOpInterface>(head);
+             layer && !exclusions.contains(head) && !readsOtherFormat(layer))
       editor.ledger.refuse(
           {"quantize-input", head->getResult(0), {head}},
           "the layer stays float: its weight has no quantizer");

@@ -4,6 +4,7 @@
 
 #include "Weights.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qfuse/Analysis/WeightPairs.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 
@@ -78,9 +79,12 @@ void qfuse::addShields(Editor editor) {
     auto layer = dyn_cast<WeightedOpInterface>(op);
     if (!pool && !layer)
       continue;
-    OpOperand &use = pool ? pool.getInputMutable() : layer.getInputMutable();
+    auto product = dyn_cast<MatMulOp>(op);
+    OpOperand *unfit = product ? findUnfitScales(product) : nullptr;
+    OpOperand &use = op.getOpOperand(unfit && unfit->getOperandNumber() == 0);
     Grid input = ranges.getGrid(use.get());
-    if (!input || isShield(use.get().getDefiningOp()) || !endsInQuantizer(&op))
+    if (!input || isShield(use.get().getDefiningOp()) ||
+        !(unfit || endsInQuantizer(&op)))
       continue;
     Site site{rule, op.getResult(0), {&op}};
     if (pool && pool.getCountPads() && pool.getWindow().getPads().empty() &&
@@ -90,7 +94,9 @@ void qfuse::addShields(Editor editor) {
             "it has no padding, so it no longer asks to count any"))
       pool.setCountPads(false);
 
-    StringRef fault = pool ? findFault(pool) : findFault(layer, input);
+    StringRef fault = unfit ? "the runtime's integer product has no such scales"
+                      : pool ? findFault(pool)
+                             : findFault(layer, input);
     if (fault.empty() ||
         !editor.ledger.propose(EditKind::Exact, site,
                                "a LeakyRelu of slope 1 keeps it in float: " +

@@ -136,7 +136,9 @@ def _compile(args: argparse.Namespace) -> None:
 def _run(args: argparse.Namespace) -> None:
     inputs = {}
     for given in args.input:
-        name, _, path = ("", "", given) if Path(given).exists() else given.rpartition("=")
+        name, _, path = (
+            given.partition("=") if "=" in given and not Path(given).exists() else ("", "", given)
+        )
         for key, array in read_arrays(path, name).items():
             if key in inputs:
                 raise qfuse.Error("give each input once, as --input NAME=FILE")

@@ -166,7 +166,7 @@ def _explain(explanation: Explanation) -> Iterator[str]:
         yield f"{number}. {finding.cause}: {explanation.headline(finding)}"
         yield from _field("Why", finding.reason)
         yield from _field("Blocks", finding.blocks)
-        yield from _field("Fix", f"{finding.fix} {finding.effect}")
+        yield from _field("Fix", finding.fix and f"{finding.fix} {finding.effect}")
         yield from _field("Modules", _some(finding.modules))
         yield from _field("Nodes", _some(finding.nodes))
     if not explanation.findings:

@@ -110,6 +110,8 @@ class Report:
     unjudged: str
     """Why nothing was measured."""
     max_error: float | None
+    rounding_noise: float | None
+    """The error that the input's own rounding causes, if that has widened the budget."""
     time_ratio: float | None
     """The result's time in ONNX Runtime over the input's, on this machine."""
     input_bytes: int
@@ -177,6 +179,9 @@ def _errors(report: Report, most: int = 6) -> Iterator[str]:
     if report.layers:
         worst = max(report.layers, key=lambda layer: layer.error)
         yield f"  worst of {len(report.layers)} layers, {worst.id}: {_error(worst.error)}"
+    if report.rounding_noise:
+        noise = _error(report.rounding_noise)
+        yield f"  The input's own rounding noise is {noise}, and any edit draws it anew."
 
 
 def _verdict(report: Report, most: int = 12) -> Iterator[str]:

@@ -16,7 +16,7 @@ struct KernelCounts {
   size_t kernels = 0;
   /// Those of them that only quantize or dequantize.
   size_t conversions = 0;
-  /// Convolutions and matrix products.
+  /// Convolutions and matrix products, and the layers in opaque ops.
   size_t anchors = 0;
   /// Those of them with an input or a weight that is not quantized.
   size_t floatAnchors = 0;

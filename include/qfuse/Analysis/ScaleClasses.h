@@ -31,7 +31,11 @@ struct CodeClass {
   /// In program order.
   llvm::SmallVector<mlir::Value> codes;
   llvm::SmallVector<QuantizeOp, 1> quantizers;
+  /// Where commuting ops take in the codes of constants, such as a table.
+  llvm::SmallVector<mlir::OpOperand *, 1> constants;
   /// Whether some are read or written as plain integers, which fixes the grid.
+  bool isSeenAsIntegers = false;
+  /// Whether that or a constant keeps the grid from changing by itself.
   bool isPinned = false;
 };
 

@@ -27,6 +27,10 @@ void forEachWeightPair(WeightedOpInterface layer, const Target &target,
 bool exceedsWeightCodes(WeightedOpInterface layer, const Target &target);
 bool exceedsPairSum(WeightedOpInterface layer, const Target &target);
 
+/// The constant operand of `product` with scales that ONNX Runtime's integer
+/// products do not take, or null.
+mlir::OpOperand *findUnfitScales(MatMulOp product);
+
 } // namespace qfuse
 
 #endif // QFUSE_ANALYSIS_WEIGHTPAIRS_H

@@ -38,6 +38,9 @@ def QFuse_Dialect : Dialect {
   let hasOperationAttrVerify = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral idAttrName = "qfuse.id";
+    static constexpr ::llvm::StringLiteral keepsFloat32AttrName =
+        "qfuse.keeps_float32";
+    static constexpr ::llvm::StringLiteral layersAttrName = "qfuse.layers";
     static constexpr ::llvm::StringLiteral ledgerAttrName = "qfuse.ledger";
     static constexpr ::llvm::StringLiteral normAttrName = "qfuse.norm";
     static constexpr ::llvm::StringLiteral perTensorOnlyAttrName =

@@ -49,6 +49,9 @@ struct Judgement {
   std::vector<Output> outputs;
   std::vector<Layer> layers;
   std::optional<double> maxError;
+  /// The error that the input's own quantizers cause by rounding activations,
+  /// if it has widened the default budget.
+  std::optional<double> roundingNoise;
   /// The edits and rules that were denied, for their error or their time.
   std::vector<std::string> denied;
   /// The result's time in ONNX Runtime over the input's, on this machine.

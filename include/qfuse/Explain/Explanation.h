@@ -30,6 +30,10 @@ struct Explanation {
     /// Milliseconds if measured, and else an estimated share of the whole.
     double cost = 0;
     std::vector<Edge> inputs;
+    /// Its layers that qfuse does not model, and those of them in float.
+    size_t otherLayers = 0, otherFloatLayers = 0;
+    /// Whether its layer is quantized in a format that qfuse does not model.
+    bool hasOtherFormat = false;
   };
   /// All instances of one cause.
   struct Finding {

@@ -55,7 +55,9 @@ static bool isFusible(Attention attention, bool allowsHalves) {
       return false;
     int64_t channels = type.getDimSize(attention.getChannelAxis(product));
     bool isFloat = type.getElementType().isF32();
-    return (allowsHalves || !isFloat) && channels <= Attention::maxChannels &&
+    bool mayBeHalves =
+        allowsHalves && !product->hasAttr(QFuseDialect::keepsFloat32AttrName);
+    return (mayBeHalves || !isFloat) && channels <= Attention::maxChannels &&
            channels * (isFloat ? 2 : 1) % chunkBytes == 0;
   };
   ArrayRef<int64_t> shape = attention.softmax.getInput().getType().getShape();

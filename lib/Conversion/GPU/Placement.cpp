@@ -102,7 +102,8 @@ View Placement::allocateHalves(Value value) {
 }
 
 void Placement::visitAnchor(Operation *op) {
-  if (!allowsHalves || !getElementTypeOrSelf(op->getOperand(0)).isF32()) {
+  if (!allowsHalves || op->hasAttr(QFuseDialect::keepsFloat32AttrName) ||
+      !getElementTypeOrSelf(op->getOperand(0)).isF32()) {
     for (Value operand : op->getOperands())
       needs[operand].isRead = true;
     return;

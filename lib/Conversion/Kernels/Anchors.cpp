@@ -179,8 +179,8 @@ LogicalResult KernelBuilder::addAnchor(WeightedOpInterface anchor) {
         outside, type.clone({type.getDimSize(1), type.getDimSize(0)}), input,
         ArrayRef<int64_t>{1, 0});
   }
-  auto create = [=, this](TypeRange results,
-                          ValueRange sides) mutable -> KernelOpInterface {
+  auto createKernel = [=, this](TypeRange results,
+                                ValueRange sides) mutable -> KernelOpInterface {
     if (matmul)
       return kernel::MatMulOp::create(outside, results, input, weight,
                                       matmul.getTransposeWeight(), sides);
@@ -191,6 +191,13 @@ LogicalResult KernelBuilder::addAnchor(WeightedOpInterface anchor) {
     return kernel::ConvTransposeOp::create(outside, results, input, weight,
                                            conv.getWindow(), conv.getGroups(),
                                            sides);
+  };
+  auto create = [=](TypeRange results, ValueRange sides) mutable {
+    KernelOpInterface kernel = createKernel(results, sides);
+    StringRef name = QFuseDialect::keepsFloat32AttrName;
+    if (Attribute mark = anchor->getDiscardableAttr(name))
+      kernel->setDiscardableAttr(name, mark);
+    return kernel;
   };
   FailureOr<Value> sum = reduce(anchor, input, create);
   if (failed(sum))

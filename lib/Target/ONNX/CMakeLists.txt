@@ -22,6 +22,7 @@ qfuse_add_library(QFuseTargetONNX
   Fold.cpp
   GraphIndex.cpp
   GraphWriter.cpp
+  HiddenLayers.cpp
   Idioms.cpp
   Import.cpp
   ImportLayers.cpp

@@ -22,7 +22,8 @@ public:
 
   /// The ops of `body` that become nodes, in order: supergroups inlined, and
   /// without dead ops and the clones of a quantize or dequantize.
-  std::vector<mlir::Operation *> flatten(mlir::Block &body, mlir::ValueRange probes);
+  std::vector<mlir::Operation *> flatten(mlir::Block &body,
+                                         mlir::ValueRange probes);
   /// Whether one of those ops, or the graph's outputs, read a result of one.
   bool isRead(mlir::Value result) const { return readValues.contains(result); }
 

@@ -20,7 +20,7 @@ Importer::Importer(MLIRContext *context, ModelProto &model, GraphIndex index,
                    uint64_t foldBudget)
     : builder(context), opsets(Opsets::of(model)),
       location(UnknownLoc::get(context)), model(model), index(std::move(index)),
-      symbols(this->index.size()), foldBudget(foldBudget) {
+      symbols(this->index.size()), foldBudget(foldBudget), hiddenLayers(model) {
   const GraphProto &graph = model.graph();
   for (const auto *infos : {&graph.value_info(), &graph.output()})
     for (const ValueInfoProto &info : *infos)
@@ -381,6 +381,9 @@ Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
             inference.positions, [&](ArrayRef<float> list) -> Attribute {
               return builder.getDenseF32ArrayAttr(list);
             })));
+  if (auto [floats, quantized] = hiddenLayers.count(proto); floats || quantized)
+    op->setDiscardableAttr(QFuseDialect::layersAttrName,
+                           builder.getDenseI64ArrayAttr({floats, quantized}));
   if (keepsInfo)
     op->setDiscardableAttr(record::info, builder.getArrayAttr(infos));
   return op;

@@ -4,6 +4,7 @@
 #define QFUSE_LIB_TARGET_ONNX_IMPORTER_H
 
 #include "GraphIndex.h"
+#include "HiddenLayers.h"
 #include "Infer.h"
 #include "Opsets.h"
 #include "UniqueNames.h"
@@ -129,6 +130,7 @@ private:
   std::deque<NodeProto> madeNodes;
   const NodeProto *current = nullptr;
   uint64_t foldBudget;
+  HiddenLayers hiddenLayers;
   unsigned numBlobs = 0;
   std::string error;
 };

@@ -19,7 +19,8 @@ function(qfuse_precompile name)
 endfunction()
 
 get_property(libraries GLOBAL PROPERTY QFUSE_LIBRARIES)
-list(REMOVE_ITEM libraries QFuseNumerics QFuseSupport QFuseCalibration QFuseRuntime QFuseCAPIEngine)
+list(REMOVE_ITEM libraries
+  QFuseCalibration QFuseCAPIEngine QFuseNumerics QFuseOutputs QFuseRuntime QFuseSupport)
 if(QFUSE_ENABLE_CUDA)
   list(REMOVE_ITEM libraries QFuseToGPU QFuseTargetCUDA)
   qfuse_precompile(GPU QFuseToGPU QFuseTargetCUDA)

@@ -37,6 +37,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = QFUSE_VERSION;
   bindCalibration(module);
   bindDriver(module);
+  bindFiles(module);
   bindRuntime(module);
   bindTools(module);
   bindTraining(module);

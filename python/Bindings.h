@@ -12,6 +12,7 @@ void bindRuntime(nanobind::module_ &module);
 void bindTools(nanobind::module_ &module);
 void bindTraining(nanobind::module_ &module);
 void bindDriver(nanobind::module_ &module);
+void bindFiles(nanobind::module_ &module);
 
 } // namespace qfuse
 

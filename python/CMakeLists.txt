@@ -15,7 +15,7 @@ file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libptxsim.so
   ${package}/libptxsim.so SYMBOLIC)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  Bindings.cpp Calibration.cpp Driver.cpp Runtime.cpp Tools.cpp Training.cpp)
+  Bindings.cpp Calibration.cpp Driver.cpp Files.cpp Runtime.cpp Tools.cpp Training.cpp)
 target_link_libraries(_core PRIVATE QFuseDriver QFuseTools)
 target_compile_definitions(_core PRIVATE QFUSE_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)

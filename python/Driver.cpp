@@ -70,11 +70,6 @@ public:
     return nb::cast<std::optional<double>>(
         host.attr("compare_times")(path(given), path(result)));
   }
-  void convert(const std::string &from, const std::string &to,
-               int64_t opset) override {
-    nb::gil_scoped_acquire locked;
-    host.attr("convert")(path(from), path(to), opset);
-  }
 
 private:
   /// The host returns a message, or None.

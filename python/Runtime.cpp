@@ -30,8 +30,10 @@ namespace {
 /// A session that several Python threads may hold.
 class Session {
 public:
-  Session(const std::filesystem::path &engine, runtime::Device device)
-      : session(runtime::Engine::load(engine), {.device = device}) {}
+  Session(std::shared_ptr<const runtime::Engine> engine,
+          const runtime::SessionOptions &options)
+      : engine(std::move(engine)), options(options),
+        session(*this->engine, options) {}
 
   /// DLPack's. The simulator's addresses must not pass for a GPU's.
   int getDeviceType() const {
@@ -52,6 +54,9 @@ public:
     return work();
   }
 
+  /// These are kept so that the engine can be loaded on another card too.
+  std::shared_ptr<const runtime::Engine> engine;
+  runtime::SessionOptions options;
   runtime::Session session;
 
 private:
@@ -80,11 +85,13 @@ runtime::Input Session::describe(const std::string &name,
                        {array.shape_ptr(), array.shape_ptr() + array.ndim()}};
   if (array.device_type() == nb::device::cpu::value)
     input.data = {static_cast<const uint8_t *>(array.data()), array.nbytes()};
-  else if (array.device_type() == getDeviceType() && array.device_id() == 0)
+  else if (array.device_type() == getDeviceType() &&
+           array.device_id() == options.ordinal)
     input.deviceAddress = std::bit_cast<uintptr_t>(array.data());
   else
     throw DataError("a tensor is on another device than " +
-                    session.deviceName());
+                    session.deviceName() + " (device " +
+                    std::to_string(options.ordinal) + ")");
   return input;
 }
 
@@ -94,7 +101,16 @@ static void openSession(Session *place, const std::filesystem::path &engine,
   if (!device)
     throw Error("the device must be auto, gpu or sim, not '" + name + "'");
   nb::gil_scoped_release unlocked;
-  new (place) Session(engine, *device);
+  new (place)
+      Session(std::make_shared<runtime::Engine>(runtime::Engine::load(engine)),
+              {.device = *device});
+}
+
+static Session *openOnCard(const Session &self, int ordinal) {
+  runtime::SessionOptions options = self.options;
+  options.ordinal = ordinal;
+  nb::gil_scoped_release unlocked;
+  return new Session(self.engine, options);
 }
 
 static nb::list getOutputs(const Session &self) {
@@ -117,17 +133,19 @@ static nb::tuple run(Session &self, const Arrays &arrays, bool profiled) {
   return nb::make_tuple(results, profiled ? profile.toJson() : "");
 }
 
-static DeviceMemory allocate(Session &self, size_t output) {
+static DeviceMemory allocate(Session &self, size_t output, uintptr_t stream) {
   const runtime::Tensor &tensor = self.session.outputs().at(output);
-  return {self, tensor,
-          self.use([&] { return self.session.allocate(tensor.bytes()); })};
+  return {self, tensor, self.use([&] {
+            return self.session.allocate(tensor.bytes(), stream);
+          })};
 }
 
-static void enqueue(Session &self, const Arrays &inputs, const Arrays &outputs,
+static bool enqueue(Session &self, const Arrays &inputs, const Arrays &outputs,
                     uintptr_t stream) {
-  self.use([&, from = self.describe(inputs), to = self.describe(outputs)] {
-    self.session.enqueue(from, to, stream);
-  });
+  return self.use(
+      [&, from = self.describe(inputs), to = self.describe(outputs)] {
+        return self.session.enqueue(from, to, stream);
+      });
 }
 
 static nb::ndarray<> toCapsule(DeviceMemory &self) {
@@ -141,7 +159,8 @@ static nb::ndarray<> toCapsule(DeviceMemory &self) {
           nb::find(self),
           nullptr,
           dtype->second,
-          self.owner.getDeviceType()};
+          self.owner.getDeviceType(),
+          self.owner.options.ordinal};
 }
 
 static nb::bytearray readMemory(DeviceMemory &self) {
@@ -162,6 +181,15 @@ void qfuse::bindRuntime(nb::module_ &module) {
                    [](Session &self) { return self.session.simulated(); })
       .def_prop_ro("device_type", &Session::getDeviceType)
       .def_prop_ro("outputs", getOutputs)
+      .def_prop_ro("ordinal",
+                   [](Session &self) { return self.options.ordinal; })
+      .def("open_on_card", openOnCard)
+      .def("count_pending",
+           [](Session &self) {
+             return self.use([&] { return self.session.countPending(); });
+           })
+      .def("wait",
+           [](Session &self) { self.use([&] { self.session.wait(); }); })
       .def("run", run)
       .def("time",
            [](Session &self, const Arrays &arrays, unsigned repeats) {

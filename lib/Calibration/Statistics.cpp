@@ -15,10 +15,11 @@ using numerics::Histogram;
 using numerics::Range;
 
 Error Statistics::merge(Statistics other) {
-  if (!model.empty() && !other.model.empty() && model != other.model)
+  // A hash that one side lacks is taken to agree.
+  if (model.size() < other.model.size())
+    std::swap(model, other.model);
+  if (!other.model.empty() && !(model + "+").starts_with(other.model + "+"))
     return createStringError("it was collected on another model");
-  if (model.empty())
-    model = other.model;
   samples += other.samples;
   // Leaves in `other` those that both have.
   tensors.merge(other.tensors);

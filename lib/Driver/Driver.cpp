@@ -26,8 +26,6 @@ static Error prepare(Job &job, const VerifyOptions &options) {
     return error;
   if (job.pipeline.quantize && !job.hasSamples() && job.calibration.empty())
     return createStringError("quantizing needs --data or --ranges");
-  if (Error error = job.raiseOpset())
-    return error;
   return job.calibrate();
 }
 
@@ -77,6 +75,12 @@ static LogicalResult writeEngine(ModuleOp module, StringRef output,
     return failure();
   for (auto [kind, launch] : llvm::zip_equal(info.launches, engine->launches))
     report.launches.push_back({kind.family, launch.label, kind.onTensorCores});
+  if (!info.ptxasFailure.empty())
+    report.refusals.push_back(
+        {"assemble:ptxas", "compile", "refused",
+         "the engine holds PTX alone, which the driver assembles when it loads "
+         "the engine: " +
+             info.ptxasFailure});
   report.arenaBytes = engine->arenaBytes;
   report.liveBytes = info.liveBytes;
   try {

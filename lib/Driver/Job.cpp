@@ -22,13 +22,23 @@ using llvm::Expected;
 constexpr size_t maxVerifiedOps = 20000;
 constexpr StringLiteral freezeRule = "freeze-weights";
 
-static Expected<std::string> getFingerprint(StringRef path) {
+static Expected<std::string> hashFile(StringRef path) {
   auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
                                           /*RequiresNullTerminator=*/false);
   if (!file)
     return llvm::createFileError(path, file.getError());
   return llvm::utohexstr(llvm::xxh3_64bits((*file)->getBuffer()),
                          /*LowerCase=*/true, /*Width=*/16);
+}
+
+/// As `Statistics::model` has it. Import has checked the external files.
+static Expected<std::string> getFingerprint(StringRef path) {
+  std::vector<std::string> parts = findExternalFiles(path);
+  parts.insert(parts.begin(), path.str());
+  for (std::string &part : parts)
+    if (Error error = hashFile(part).moveInto(part))
+      return error;
+  return llvm::join(parts, "+");
 }
 
 Error Job::checkNames(ModuleOp module) const {
@@ -49,7 +59,6 @@ Error Job::checkNames(ModuleOp module) const {
 }
 
 Error Job::inspect(ModuleOp module) {
-  opset = getOnnxOpset(module);
   if (Error error = checkNames(module))
     return error;
   Block &body = getBody(module);
@@ -80,7 +89,7 @@ Error Job::open() {
       return error;
   if (Error error = readTarget(pipeline.target, traits))
     return error;
-  if (!verifies && !hasSamples() && calibration.empty() && !traits.usesFloat16)
+  if (!verifies && !hasSamples() && calibration.empty())
     return Error::success();
   if (Error error =
           withModel(input, {.freezeDefaults = true}, [&](ModuleOp module) {
@@ -96,7 +105,8 @@ Error Job::open() {
   if (llvm::errorToBool(calibration.statistics.merge(std::move(own))))
     return createStringError("the statistics were collected on another file "
                              "than '" +
-                             input + "'; calibrate this one");
+                             input +
+                             "', or on other weights; calibrate this one");
   return Error::success();
 }
 
@@ -116,22 +126,14 @@ Error Job::calibrate() {
   return writeText(*path, calibration.statistics.toJson());
 }
 
-Error Job::raiseOpset() {
+int64_t Job::getNeededOpset() const {
   // Scales per channel came with opset 13, those in float16 with 19, and other
   // widths than 8 with 21.
-  int64_t needed = traits.usesFloat16 ? 19 : pipeline.quantize ? 13 : 0;
   for (const Encoding &encoding :
        llvm::make_second_range(calibration.encodings))
     if (!encoding.channels.empty() && encoding.channels[0].storage.bits != 8)
-      needed = 21;
-  if (!host || opset == 0 || opset >= needed)
-    return Error::success();
-  Expected<std::string> path = scratch.getPath("converted.onnx");
-  if (!path)
-    return path.takeError();
-  host->convert(input, *path, needed);
-  input = *path;
-  return Error::success();
+      return 21;
+  return traits.usesFloat16 ? 19 : pipeline.quantize ? 13 : 0;
 }
 
 static Error checkStaticInputs(ModuleOp module) {
@@ -166,6 +168,7 @@ Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
   reading.freezeDefaults |= pipeline.quantize;
   reading.freezeWeights = !llvm::is_contained(pipeline.keep, freezeRule);
   reading.floatMoves = traits.floatMoves;
+  reading.minOpset = getNeededOpset();
   if (!forEngine)
     reading.inputShapes.clear();
 

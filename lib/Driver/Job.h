@@ -22,8 +22,6 @@ public:
   llvm::Error collect();
   /// Gives the pipeline statistics, unless it has some or there are no samples.
   llvm::Error calibrate();
-  /// Moves to an opset that has the grids which the pipeline will add.
-  llvm::Error raiseOpset();
 
   /// Gets a repaired module, and may add to its report.
   using User = llvm::function_ref<llvm::Error(mlir::ModuleOp, Report &)>;
@@ -56,8 +54,9 @@ public:
 private:
   llvm::Error checkNames(mlir::ModuleOp module) const;
   llvm::Error inspect(mlir::ModuleOp module);
+  /// An opset that has the grids which the pipeline will add.
+  int64_t getNeededOpset() const;
 
-  int64_t opset = 0;
   uint64_t inputBytes = 0;
   std::vector<std::string> alwaysDenied;
 };

@@ -96,23 +96,16 @@ llvm::Expected<std::string> Scratch::write(ModuleOp module, ValueRange probes) {
 }
 
 void Scratch::remove(StringRef path) const {
-  assert(path.starts_with(folder) && "not one of this folder's files");
+  assert(folder && path.starts_with(folder->get().native()) &&
+         "not one of this folder's files");
   std::ignore = llvm::sys::fs::remove(path);
   std::ignore = llvm::sys::fs::remove(path + ".data");
 }
 
-Scratch::~Scratch() {
-  if (!folder.empty())
-    std::ignore = llvm::sys::fs::remove_directories(folder);
-}
-
-llvm::Expected<std::string> Scratch::getPath(StringRef name) {
-  if (folder.empty()) {
-    SmallString<128> made;
-    if (auto code = llvm::sys::fs::createUniqueDirectory("qfuse", made))
-      return llvm::createStringError("cannot create a temporary folder: " +
-                                     code.message());
-    folder = made;
-  }
-  return (folder + "/" + name).str();
+llvm::Expected<std::string> Scratch::getPath(StringRef name) try {
+  if (!folder)
+    folder.emplace();
+  return folder->get() / name.str();
+} catch (const std::runtime_error &error) {
+  return llvm::createStringError(Twine(error.what()));
 }

@@ -3,8 +3,8 @@
 #ifndef QFUSE_LIB_DRIVER_MODELS_H
 #define QFUSE_LIB_DRIVER_MODELS_H
 
+#include "qfuse/Runtime/Outputs.h"
 #include "qfuse/Target/ONNX/Import.h"
-#include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Error.h"
 
@@ -34,10 +34,6 @@ llvm::StringMap<mlir::Value> findFloats(mlir::ModuleOp module);
 /// A temporary folder that is made when first needed.
 class Scratch {
 public:
-  Scratch() = default;
-  Scratch(const Scratch &) = delete;
-  ~Scratch();
-
   llvm::Expected<std::string> getPath(llvm::StringRef name);
   /// Exports `module` under a new name, with `probes` as further outputs.
   llvm::Expected<std::string> write(mlir::ModuleOp module,
@@ -47,7 +43,7 @@ public:
 
 private:
   unsigned numWritten = 0;
-  llvm::SmallString<128> folder;
+  std::optional<runtime::TemporaryFolder> folder;
 };
 
 } // namespace qfuse

@@ -149,6 +149,16 @@ inline constexpr Cause biasScale{
     asymmetric{"not-symmetric-int8",
                "Refused: a quantizer is not int8 with a zero point of 0.", "",
                "Use symmetric int8."},
+    scaleSign{
+        "scale-not-positive",
+        "Refused: a quantizer has a scale that is zero or negative.", "",
+        "Give a channel of zeros any positive scale, and negate the codes "
+        "of one with a negative scale.",
+        EditKind::Exact},
+    narrowCodes{"narrow-codes",
+                "Refused: fewer than 8 bits are only for the int4 weight of a "
+                "matrix product, whose last extent must be even.",
+                "", "Quantize the float model to 8 bits."},
     quantizedBias{"quantized-bias",
                   "Refused by some versions: a bias is int32.", "",
                   "Store the bias as floats.", EditKind::Exact},
@@ -165,7 +175,7 @@ inline constexpr Cause biasScale{
                 "", ""},
     otherFormat{"other-format",
                 "Not analysed: these layers are quantized as FP8, in blocks "
-                "or with scales that are computed at run time.",
+                "or with scales that are not positive constants.",
                 "", ""},
     integerOps{"integer-op",
                "Refused: a node such as QLinearConv works on plain integers.",

@@ -19,6 +19,32 @@ using namespace qfuse;
 constexpr Machine gpu{
     .floatProducts = 4e7, .integerProducts = 1.6e8, .bytes = 1e6, .launch = 3};
 
+static void warnOfOpaqueNode(Prediction &prediction, OpaqueOp op) {
+  StringRef type = op.getOpType();
+  if (llvm::is_contained({"ConvInteger", "DynamicQuantizeLinear",
+                          "MatMulInteger", "QLinearConv", "QLinearMatMul"},
+                         type))
+    prediction.blame(causes::integerOps, {op});
+  if (type != "QuantizeLinear" && type != "DequantizeLinear")
+    return;
+  if (std::optional scales =
+          op.getNumOperands() > 1 ? readFloats(op.getOperand(1)) : std::nullopt;
+      scales && llvm::any_of(*scales, [](float scale) { return scale <= 0; }))
+    prediction.blame(causes::scaleSign, {op});
+}
+
+static bool isInt4Weight(DequantizeOp op) {
+  auto isProduct = [](Operation *reader) {
+    if (isa<TransposeOp>(reader) && reader->hasOneUse())
+      reader = *reader->user_begin();
+    return isa<MatMulOp>(reader);
+  };
+  return Grid::of(op.getInput()).getStorage().bits == 4 && isConstant(op) &&
+         op.getType().getRank() > 0 &&
+         op.getType().getShape().back() % 2 == 0 &&
+         llvm::all_of(op->getUsers(), isProduct);
+}
+
 static void warnOfRefusals(Prediction &prediction) {
   const Target &target = prediction.target;
   prediction.checkAxes();
@@ -26,12 +52,16 @@ static void warnOfRefusals(Prediction &prediction) {
     if (wasQOperator(&op) ||
         (!target.integerMoves && wasOnIntegers(&op) && !isa<ClampOp>(op)))
       prediction.blame(causes::integerOps, &op);
+    if (auto opaque = dyn_cast<OpaqueOp>(op))
+      warnOfOpaqueNode(prediction, opaque);
     auto dequantize = dyn_cast<DequantizeOp>(op);
     Grid grid = dequantize ? Grid::of(dequantize.getInput()) : Grid();
     if (!grid)
       continue;
     if (grid.getStorage().bits == 32)
       prediction.blame(causes::quantizedBias, &op);
+    else if (grid.getStorage().bits < 8 && !isInt4Weight(dequantize))
+      prediction.blame(causes::narrowCodes, &op);
     else if (grid.getStorage().bits > 8 ||
              llvm::any_of(grid.getChannels(), [](numerics::Quantizer channel) {
                return !channel.storage.isSigned || channel.zeroPoint != 0;

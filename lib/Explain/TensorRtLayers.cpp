@@ -86,15 +86,24 @@ static Step readStep(const json::Object &layer,
       step.inputs.push_back(
           {writer->second, isInteger(*input), formatShape(*input)});
   step.isInteger = !inputs.empty() && isInteger(*inputs.front());
+  // A kernel that TensorRT generates may do nothing but convert.
+  SmallVector<const json::Object *> outputs =
+      getObjects(layer.getArray("Outputs"));
+  bool isLoneConversion =
+      type == "kgen" && inputs.size() == 1 && outputs.size() == 1 &&
+      step.isInteger != isInteger(*outputs.front()) &&
+      layer.getString("Metadata") && all_of(step.nodes, [](StringRef node) {
+        return node.contains_insensitive("quantizelinear");
+      });
 
   if (type == "NoOp" || type == "Constant") {
     step.kind = Step::View;
-  } else if (type == "Reformat") {
-    bool isConversion = getText(layer, "Origin") == "QDQ";
+  } else if (type == "Reformat" || isLoneConversion) {
+    bool isConversion = isLoneConversion || getText(layer, "Origin") == "QDQ";
     step.kind = isConversion ? Step::Conversion : Step::Reformat;
     step.ops = {!isConversion ? "Reformat" : step.isInteger ? "DQ" : "Q"};
-  } else if (any_of(ArrayRef<StringRef>{"conv", "gemm", "matrixmul",
-                                        "fullyconnected"},
+  } else if (any_of(ArrayRef<StringRef>{"conv", "correlation", "gemm",
+                                        "matrixmul", "fullyconnected"},
                     [&](StringRef word) {
                       return type.contains_insensitive(word);
                     })) {

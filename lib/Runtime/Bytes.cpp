@@ -1,4 +1,4 @@
-// Checksums and whole-file input and output.
+// Checksums, and reading whole files.
 
 #include "Bytes.h"
 
@@ -6,7 +6,6 @@
 
 #include <cerrno>
 #include <fstream>
-#include <random>
 
 namespace fs = std::filesystem;
 
@@ -56,30 +55,6 @@ std::vector<uint8_t> readFile(const fs::path &path) {
   if (!file.read(reinterpret_cast<char *>(bytes.data()), size))
     fail("cannot read ", path.string(), ": ", std::strerror(errno));
   return bytes;
-}
-
-static std::error_code writeFile(const fs::path &path, ByteSpan bytes) {
-  std::ofstream file(path, std::ios::binary);
-  file << asText(bytes);
-  file.close();
-  return {file ? 0 : errno, std::generic_category()};
-}
-
-void writeFileAtomically(const fs::path &path, ByteSpan bytes) {
-  std::error_code error;
-  // A rename would replace a device or a pipe instead of writing to it.
-  if (fs::is_other(path, error)) {
-    error = writeFile(path, bytes);
-  } else {
-    fs::path temporary = concat(path.string(), ".tmp", std::random_device()());
-    error = writeFile(temporary, bytes);
-    if (!error)
-      fs::rename(temporary, path, error);
-    std::error_code ignored;
-    fs::remove(temporary, ignored);
-  }
-  if (error)
-    fail("cannot write ", path.string(), ": ", error.message());
 }
 
 } // namespace qfuse::runtime

@@ -1,4 +1,4 @@
-// Little-endian encoding, checksums and whole-file input and output.
+// Little-endian encoding, checksums and reading whole files.
 
 #ifndef QFUSE_LIB_RUNTIME_BYTES_H
 #define QFUSE_LIB_RUNTIME_BYTES_H
@@ -47,9 +47,6 @@ uint32_t crc32(ByteSpan bytes);
 
 /// Reads a regular file of at most 16 GiB.
 std::vector<uint8_t> readFile(const std::filesystem::path &path);
-
-/// Writes a file beside `path` and renames it, so that no reader sees a part.
-void writeFileAtomically(const std::filesystem::path &path, ByteSpan bytes);
 
 } // namespace qfuse::runtime
 

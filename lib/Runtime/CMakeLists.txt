@@ -1,5 +1,6 @@
 # The runtime needs only the C++ standard library, so that it builds on a GPU
 # machine from its own sources.
+include(Outputs.cmake)
 qfuse_add_library(QFuseRuntime
   Bytes.cpp
   Context.cpp
@@ -7,9 +8,10 @@ qfuse_add_library(QFuseRuntime
   Engine.cpp
   EngineFile.cpp
   Kernel.cpp
+  Pool.cpp
   Profile.cpp
   Session.cpp
-  LINK ${CMAKE_DL_LIBS})
+  LINK QFuseOutputs ${CMAKE_DL_LIBS})
 
 # The private headers, for the simulator, qfuse-run and the tests.
 add_library(QFuseRuntimeInternals INTERFACE)

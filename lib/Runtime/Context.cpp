@@ -9,9 +9,11 @@ namespace qfuse::runtime::cuda {
 
 Context::Scope::Scope(const Context &context) : driver(context.driver) {
   driver.check(driver.ctxPushCurrent(context.context), "enter the context");
+  driver.exchangeCaptureMode(&mode);
 }
 
 Context::Scope::~Scope() {
+  driver.exchangeCaptureMode(&mode);
   ContextHandle popped = nullptr;
   driver.ctxPopCurrent(&popped);
 }
@@ -46,37 +48,26 @@ Context::~Context() { release(); }
 
 void Context::release() {
   if (driver.ctxPushCurrent(context) == Result::Success) {
+    CaptureMode mode = CaptureMode::Relaxed;
+    driver.exchangeCaptureMode(&mode);
     if (marked)
       driver.streamWaitEvent(ownStream, marked, 0);
     if (ownStream)
       driver.streamSynchronize(ownStream);
     for (; !destructors.empty(); destructors.pop_back())
       destructors.back()();
+    driver.exchangeCaptureMode(&mode);
     driver.ctxPopCurrent(&context);
   }
   driver.primaryCtxRelease(device);
 }
 
-DevicePointer Context::allocateLoose(uint64_t bytes, std::string_view what) {
+DevicePointer Context::allocate(uint64_t bytes, std::string_view what) {
   DevicePointer pointer = 0;
   // The driver refuses an allocation of no bytes.
   driver.check(driver.memAlloc(&pointer, std::max<uint64_t>(bytes, 1)),
                "allocate ", bytes, " bytes for ", what, " on ", name);
-  return pointer;
-}
-
-DevicePointer Context::allocate(uint64_t bytes, std::string_view what) {
-  return own(allocateLoose(bytes, what), driver.memFree);
-}
-
-void Context::free(DevicePointer pointer) noexcept {
-  if (driver.ctxPushCurrent(context) != Result::Success)
-    return;
-  // Some library's stream may still be reading it.
-  driver.ctxSynchronize();
-  driver.memFree(pointer);
-  ContextHandle popped = nullptr;
-  driver.ctxPopCurrent(&popped);
+  return own(pointer, driver.memFree);
 }
 
 void Context::switchTo(std::optional<StreamHandle> other) {
@@ -84,18 +75,54 @@ void Context::switchTo(std::optional<StreamHandle> other) {
   stream = other.value_or(ownStream);
 }
 
+bool Context::isCapturing(StreamHandle other) const {
+  CaptureStatus status = CaptureStatus::None;
+  driver.check(driver.streamIsCapturing(other, &status), "use the stream");
+  return status != CaptureStatus::None;
+}
+
+EventHandle Context::createEvent(unsigned flags) {
+  EventHandle event = nullptr;
+  driver.check(driver.eventCreate(&event, flags), "create an event");
+  return own(event, driver.eventDestroy);
+}
+
 void Context::mark() {
-  if (!marked) {
-    driver.check(driver.eventCreate(&marked, 0), "create an event");
-    own(marked, driver.eventDestroy);
+  bool captures = isCapturing();
+  if (!marked)
+    marked = createEvent(eventWithoutTiming);
+  driver.check(driver.eventRecord(marked, stream, captures ? eventExternal : 0),
+               "record an event");
+  if (captures)
+    return;
+  countPending();
+  if (spare.empty())
+    spare.push_back(createEvent(eventWithoutTiming));
+  driver.check(driver.eventRecord(spare.back(), stream, 0), "record an event");
+  pending.push_back(spare.back());
+  spare.pop_back();
+}
+
+size_t Context::countPending() {
+  for (; !pending.empty(); pending.pop_front()) {
+    Result result = driver.eventQuery(pending.front());
+    if (result == Result::NotReady)
+      break;
+    driver.check(result, "finish the work on ", name);
+    spare.push_back(pending.front());
   }
-  driver.check(driver.eventRecord(marked, stream), "record an event");
+  return pending.size();
 }
 
 void Context::makeWait(StreamHandle other) {
+  bool captures = isCapturing(other);
+  // A graph must wait for whatever runs between its replays.
+  if (captures && !marked)
+    marked = createEvent(eventWithoutTiming);
   if (marked)
-    driver.check(driver.streamWaitEvent(other, marked, 0),
-                 "have a stream wait for the last inference");
+    driver.check(
+        driver.streamWaitEvent(other, marked, captures ? eventExternal : 0),
+        "have a stream wait for the last inference");
 }
 
 void Context::copy(DevicePointer to, DevicePointer from, uint64_t bytes,
@@ -216,12 +243,9 @@ void Context::replay(GraphExecHandle graph) {
 }
 
 void Context::record(size_t event) {
-  while (events.size() <= event) {
-    EventHandle created = nullptr;
-    driver.check(driver.eventCreate(&created, 0), "create an event");
-    events.push_back(own(created, driver.eventDestroy));
-  }
-  driver.check(driver.eventRecord(events[event], stream), "record an event");
+  while (events.size() <= event)
+    events.push_back(createEvent(0));
+  driver.check(driver.eventRecord(events[event], stream, 0), "record an event");
 }
 
 /// The time from one event to the next.

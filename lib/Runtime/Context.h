@@ -5,6 +5,7 @@
 
 #include "Driver.h"
 
+#include <deque>
 #include <functional>
 
 namespace qfuse::runtime::cuda {
@@ -22,7 +23,8 @@ struct BoundLaunch {
 class Context {
 public:
   /// Makes the context current on this thread, as all calls below need, and
-  /// restores the caller's afterwards.
+  /// restores the caller's afterwards. Meanwhile, a capture of the caller's
+  /// does not forbid allocating or asking after events.
   class Scope {
   public:
     explicit Scope(const Context &context);
@@ -31,6 +33,7 @@ public:
 
   private:
     const Driver &driver;
+    CaptureMode mode = CaptureMode::Relaxed;
   };
 
   explicit Context(const Driver &driver, int ordinal = 0);
@@ -43,9 +46,6 @@ public:
   uint32_t arch() const { return capability; }
 
   DevicePointer allocate(uint64_t bytes, std::string_view what);
-  /// The same for memory that the caller frees, before the context ends.
-  DevicePointer allocateLoose(uint64_t bytes, std::string_view what);
-  void free(DevicePointer pointer) noexcept;
 
   /// Has the copies and replays that follow go to `other`, in the order of all
   /// work so far. Without one, they go to the context's own stream.
@@ -53,6 +53,11 @@ public:
   /// Marks the end of that work, for `switchTo` and `makeWait`.
   void mark();
   void makeWait(StreamHandle other);
+  /// Whether the work goes into a graph that the caller is capturing.
+  bool isCapturing() const { return isCapturing(stream); }
+  bool isCapturing(StreamHandle other) const;
+  /// How many of the marks outside captures the device has yet to reach.
+  size_t countPending();
 
   void copy(DevicePointer to, DevicePointer from, uint64_t bytes,
             std::string_view what);
@@ -81,6 +86,7 @@ public:
   LaunchProfile measure(const BoundLaunch &bound);
 
 private:
+  EventHandle createEvent(unsigned flags);
   void record(size_t event);
   double microsecondsAfter(size_t event);
   void release();
@@ -98,6 +104,10 @@ private:
   ContextHandle context = nullptr;
   StreamHandle ownStream = nullptr, stream = nullptr;
   EventHandle marked = nullptr;
+  /// One for each pending mark, oldest first, and those that are free again.
+  std::deque<EventHandle> pending;
+  std::vector<EventHandle> spare;
+  /// For timing.
   std::vector<EventHandle> events;
   std::vector<std::function<void()>> destructors;
 };

@@ -36,12 +36,15 @@ enum class Result : int {
   Success = 0,
   InvalidValue = 1,
   OutOfMemory = 2,
+  StubLibrary = 34,
+  NoDevice = 100,
   InvalidDevice = 101,
   InvalidContext = 201,
   NoBinaryForGpu = 209,
   InvalidPtx = 218,
   IllegalState = 401,
   NotFound = 500,
+  NotReady = 600,
   LaunchFailed = 719,
   NotSupported = 801,
 };
@@ -49,10 +52,15 @@ enum class Result : int {
 enum class DeviceAttribute : int { Major = 75, Minor = 76 };
 enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
-enum class CaptureMode : int { ThreadLocal = 1 };
+enum class PointerAttribute : int { DeviceOrdinal = 9 };
+enum class CaptureMode : int { Global = 0, ThreadLocal = 1, Relaxed = 2 };
+enum class CaptureStatus : int { None = 0, Active = 1 };
 /// The keys of cuLaunchKernel's `extra` list.
 enum class LaunchKey : uintptr_t { End = 0, Buffer = 1, BufferBytes = 2 };
-constexpr unsigned streamNonBlocking = 1;
+constexpr unsigned streamNonBlocking = 1, eventWithoutTiming = 2;
+/// Makes a node of a wait or a record that is captured, so that it acts on the
+/// event whenever the graph runs.
+constexpr unsigned eventExternal = 1;
 
 struct LaunchAttribute {
   enum class Id : int { StartsEarly = 6 } id;
@@ -85,6 +93,8 @@ constexpr int firstVersionToStartEarly = 12030;
   X(ctxPushCurrent, cuCtxPushCurrent_v2, ContextHandle)                        \
   X(ctxPopCurrent, cuCtxPopCurrent_v2, ContextHandle *)                        \
   X(memAlloc, cuMemAlloc_v2, DevicePointer *, size_t)                          \
+  X(pointerGetAttribute, cuPointerGetAttribute, void *, PointerAttribute,      \
+    DevicePointer)                                                             \
   X(memFree, cuMemFree_v2, DevicePointer)                                      \
   X(memcpyHtoDAsync, cuMemcpyHtoDAsync_v2, DevicePointer, const void *,        \
     size_t, StreamHandle)                                                      \
@@ -107,6 +117,8 @@ constexpr int firstVersionToStartEarly = 12030;
   X(streamDestroy, cuStreamDestroy_v2, StreamHandle)                           \
   X(ctxSynchronize, cuCtxSynchronize, void)                                    \
   X(streamSynchronize, cuStreamSynchronize, StreamHandle)                      \
+  X(streamIsCapturing, cuStreamIsCapturing, StreamHandle, CaptureStatus *)     \
+  X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, CaptureMode *)     \
   X(streamBeginCapture, cuStreamBeginCapture_v2, StreamHandle, CaptureMode)    \
   X(streamEndCapture, cuStreamEndCapture, StreamHandle, GraphHandle *)         \
   X(graphInstantiate, cuGraphInstantiateWithFlags, GraphExecHandle *,          \
@@ -116,7 +128,8 @@ constexpr int firstVersionToStartEarly = 12030;
   X(graphExecDestroy, cuGraphExecDestroy, GraphExecHandle)                     \
   X(eventCreate, cuEventCreate, EventHandle *, unsigned)                       \
   X(eventDestroy, cuEventDestroy_v2, EventHandle)                              \
-  X(eventRecord, cuEventRecord, EventHandle, StreamHandle)                     \
+  X(eventQuery, cuEventQuery, EventHandle)                                     \
+  X(eventRecord, cuEventRecordWithFlags, EventHandle, StreamHandle, unsigned)  \
   X(eventElapsedTime, cuEventElapsedTime, float *, EventHandle, EventHandle)
 
 /// What ptxsim exports beyond the driver API. `ptxsimLastError` explains the

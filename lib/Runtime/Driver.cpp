@@ -15,20 +15,36 @@ static bool bind(void *library, const char *symbol, Function *&function) {
   return function != nullptr;
 }
 
+namespace {
+/// There is no driver, or it has no card.
+struct NoGpu : Error {
+  using Error::Error;
+};
+} // namespace
+
 static Driver load(const fs::path &path) {
   void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    fail(dlerror());
+  if (!library) {
+    std::string why = dlerror();
+    if (why.starts_with(path.string() + ": cannot open"))
+      fail<NoGpu>(why);
+    fail(why);
+  }
   Driver driver;
-#define QFUSE_BIND(name, symbol, ...)                                          \
-  if (!bind(library, #symbol, driver.name))                                    \
-    fail(path.string(),                                                        \
-         " lacks " #symbol ", which came with CUDA 11.4 or earlier");
-  QFUSE_CUDA_ENTRY_POINTS(QFUSE_BIND)
-#undef QFUSE_BIND
   bind(library, "ptxsimLastError", driver.lastError);
   bind(library, "ptxsimLastCounters", driver.lastCounters);
-  driver.check(driver.init(0), "initialise ", path.string());
+  if (bind(library, "cuInit", driver.init) &&
+      bind(library, "cuGetErrorString", driver.getErrorString)) {
+    Result started = driver.init(0);
+    if (started == Result::NoDevice || started == Result::StubLibrary)
+      fail<NoGpu>(driver.explain(started));
+    driver.check(started, "initialise ", path.string());
+  }
+#define QFUSE_BIND(name, symbol, ...)                                          \
+  if (!bind(library, #symbol, driver.name))                                    \
+    fail(path.string(), " lacks " #symbol ", so it is older than CUDA 11.8");
+  QFUSE_CUDA_ENTRY_POINTS(QFUSE_BIND)
+#undef QFUSE_BIND
   int version = 0;
   driver.check(driver.driverGetVersion(&version), "read the driver's version");
   if (version >= firstVersionToStartEarly)
@@ -63,11 +79,14 @@ Driver Driver::open(const SessionOptions &options) {
   if (options.device != Device::Simulator) {
     try {
       return load("libcuda.so.1");
-    } catch (const Error &error) {
+    } catch (const NoGpu &error) {
       if (options.device == Device::Gpu)
         fail<DeviceError>("no NVIDIA driver with a GPU is available (",
                           error.what(),
                           "); the device 'sim' runs an engine without one");
+    } catch (const Error &error) {
+      fail<DeviceError>("the NVIDIA driver does not start (", error.what(),
+                        "); the device 'sim' runs an engine without it");
     }
   }
   try {

@@ -4,6 +4,7 @@
 
 #include "Bytes.h"
 #include "Message.h"
+#include "qfuse/Runtime/Outputs.h"
 
 namespace qfuse::runtime {
 namespace {
@@ -153,7 +154,7 @@ Engine Engine::parse(std::span<const uint8_t> bytes) {
 }
 
 void Engine::save(const std::filesystem::path &path) const {
-  writeFileAtomically(path, serialize());
+  writeFile(path, asText(serialize()));
 }
 
 Engine Engine::load(const std::filesystem::path &path) {

@@ -2,7 +2,7 @@
 
 #include "qfuse/Runtime/Session.h"
 
-#include "Context.h"
+#include "Pool.h"
 
 #include <algorithm>
 #include <bit>
@@ -74,8 +74,9 @@ static std::vector<const Input *> match(const std::vector<Tensor> &expected,
 class Session::Impl {
 public:
   Impl(const Engine &engine, const SessionOptions &options)
-      : context(cuda::Driver::open(options)), inputs(engine.inputs),
-        outputs(engine.outputs), arenaBytes(engine.arenaBytes) {
+      : context(cuda::Driver::open(options), options.ordinal), pool(context),
+        inputs(engine.inputs), outputs(engine.outputs),
+        arenaBytes(engine.arenaBytes) {
     engine.verify();
     if (engine.arch > context.arch())
       fail<DeviceError>(
@@ -121,17 +122,26 @@ public:
     return context.time(graph, repeats);
   }
 
-  void enqueue(std::span<const Input> given, std::span<const Input> wanted,
+  bool enqueue(std::span<const Input> given, std::span<const Input> wanted,
                cuda::StreamHandle stream) {
     std::vector<const Input *> places = match(outputs, wanted, "output");
     cuda::Context::Scope scope(context);
     context.switchTo(stream);
+    bool isCaptured = context.isCapturing();
+    if (isCaptured && !std::ranges::all_of(given, &Input::deviceAddress))
+      fail<DataError>("inside a CUDA graph, each input must be on the device");
     upload(given);
-    context.replay(graph);
+    // A graph cannot be launched into a capture, but its kernels can.
+    if (isCaptured)
+      for (const cuda::BoundLaunch &launch : launches)
+        context.launch(launch);
+    else
+      context.replay(graph);
     for (size_t i = 0; i < outputs.size(); ++i)
       context.copy(places[i]->deviceAddress, arena + outputs[i].offset,
                    outputs[i].bytes(), "output '" + outputs[i].name + "'");
     context.mark();
+    return isCaptured;
   }
 
   /// Each launch is repeated in a graph of its own, which leaves out the cost
@@ -154,6 +164,7 @@ public:
   }
 
   cuda::Context context;
+  cuda::Pool pool;
   std::vector<Tensor> inputs, outputs;
 
 private:
@@ -206,7 +217,17 @@ Session &Session::operator=(Session &&) noexcept = default;
 Session::~Session() = default;
 
 std::string Session::findDevice(const SessionOptions &options) {
-  return cuda::Context(cuda::Driver::open(options)).deviceName();
+  return cuda::Context(cuda::Driver::open(options), options.ordinal)
+      .deviceName();
+}
+
+int Session::findOrdinal(const SessionOptions &options, uint64_t address) {
+  int ordinal = 0;
+  if (cuda::Driver::open(options).pointerGetAttribute(
+          &ordinal, cuda::PointerAttribute::DeviceOrdinal, address) !=
+      cuda::Result::Success)
+    fail<DataError>("the tensor's address is not one of a GPU's");
+  return ordinal;
 }
 
 bool Session::simulated() const { return impl->context.simulated(); }
@@ -228,9 +249,21 @@ std::vector<Output> Session::run(std::span<const Input> inputs,
   return impl->run(inputs, profile);
 }
 
-void Session::enqueue(std::span<const Input> inputs,
+bool Session::enqueue(std::span<const Input> inputs,
                       std::span<const Input> outputs, uintptr_t stream) {
-  impl->enqueue(inputs, outputs, std::bit_cast<cuda::StreamHandle>(stream));
+  return impl->enqueue(inputs, outputs,
+                       std::bit_cast<cuda::StreamHandle>(stream));
+}
+
+size_t Session::countPending() {
+  cuda::Context::Scope scope(impl->context);
+  return impl->context.countPending();
+}
+
+void Session::wait() {
+  cuda::Context::Scope scope(impl->context);
+  impl->context.switchTo();
+  impl->context.synchronize();
 }
 
 void Session::makeWait(uintptr_t stream) {
@@ -238,11 +271,16 @@ void Session::makeWait(uintptr_t stream) {
   impl->context.makeWait(std::bit_cast<cuda::StreamHandle>(stream));
 }
 
-std::shared_ptr<const uint64_t> Session::allocate(uint64_t bytes) {
+std::shared_ptr<const uint64_t> Session::allocate(uint64_t bytes,
+                                                  uintptr_t stream) {
   cuda::Context::Scope scope(impl->context);
-  return {new uint64_t(impl->context.allocateLoose(bytes, "an output")),
-          [owner = impl](const uint64_t *address) {
-            owner->context.free(*address);
+  bool isCaptured =
+      impl->context.isCapturing(std::bit_cast<cuda::StreamHandle>(stream));
+  return {new uint64_t(impl->pool.take(bytes, !isCaptured)),
+          [owner = impl, bytes, isCaptured](const uint64_t *address) {
+            // The caller's graph writes there at each replay.
+            if (!isCaptured)
+              owner->pool.giveBack(*address, bytes);
             delete address;
           }};
 }

@@ -1,1 +1,2 @@
-qfuse_add_library(QFuseSupport Files.cpp LINK QFuseMLIR)
+include(../Runtime/Outputs.cmake)
+qfuse_add_library(QFuseSupport Files.cpp LINK QFuseMLIR QFuseOutputs)

@@ -2,9 +2,8 @@
 
 #include "qfuse/Support/Files.h"
 
-#include "llvm/Support/FileUtilities.h"
+#include "qfuse/Runtime/Outputs.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Process.h"
 
 using namespace llvm;
 
@@ -44,43 +43,32 @@ std::string qfuse::toText(StringRef bytes) {
   return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
 }
 
-Error qfuse::writeWhole(StringRef path,
-                        function_ref<Error(raw_fd_ostream &)> write) {
-  auto fail = [&](Error error) {
-    return createStringError("cannot write '" + path +
-                             "': " + toString(std::move(error)));
-  };
-  auto fill = [&](raw_fd_ostream &os) -> Error {
-    Error error = write(os);
-    os.flush();
-    std::error_code code = os.error();
-    os.clear_error();
-    if (error || !code)
-      return error;
-    return fail(errorCodeToError(code));
-  };
-  // A device or a pipe cannot be replaced.
-  if (sys::fs::exists(path) && !sys::fs::is_regular_file(path)) {
-    std::error_code code;
-    raw_fd_ostream os(path, code);
-    return code ? fail(errorCodeToError(code)) : fill(os);
-  }
-  // Not a TempFile, which would take over the host program's signal handlers.
-  std::string draft =
-      (path + "." + Twine(sys::Process::GetRandomNumber()) + ".tmp").str();
+Error qfuse::writeWhole(
+    StringRef path,
+    function_ref<Error(raw_fd_ostream &, StringRef)> write) try {
+  runtime::Outputs outputs;
+  std::string draft = outputs.add(path.str());
   std::error_code code;
-  raw_fd_ostream os(draft, code, sys::fs::CD_CreateNew);
+  raw_fd_ostream os(draft, code);
+  if (!code) {
+    Error error = write(os, draft);
+    os.close();
+    code = os.error();
+    // A stream that is destroyed with an error ends the process.
+    os.clear_error();
+    if (error)
+      return error;
+  }
   if (code)
-    return fail(errorCodeToError(code));
-  FileRemover remover(draft);
-  if (Error error = fill(os))
-    return error;
-  code = sys::fs::rename(draft, path);
-  return code ? fail(errorCodeToError(code)) : Error::success();
+    return createStringError("cannot write '" + path + "': " + code.message());
+  outputs.commit();
+  return Error::success();
+} catch (const std::runtime_error &error) {
+  return createStringError(Twine(error.what()));
 }
 
 Error qfuse::writeText(StringRef path, StringRef text) {
-  return writeWhole(path, [&](raw_fd_ostream &os) {
+  return writeWhole(path, [&](raw_fd_ostream &os, StringRef) {
     os << text;
     return Error::success();
   });

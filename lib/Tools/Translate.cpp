@@ -30,6 +30,8 @@ struct Flags {
   cl::opt<bool> freezeDefaults{
       "freeze-defaults",
       cl::desc("Make constants of the inputs that have an initializer")};
+  cl::opt<int> minOpset{"min-opset",
+                        cl::desc("Raise an older ONNX model to this opset")};
 };
 } // namespace
 
@@ -37,6 +39,7 @@ static FailureOr<qfuse::ImportOptions>
 getOptions(const Flags &flags, StringRef path, MLIRContext *context) {
   qfuse::ImportOptions options;
   options.freezeDefaults = flags.freezeDefaults;
+  options.minOpset = flags.minOpset;
   options.dataFolder = llvm::sys::path::has_parent_path(path)
                            ? llvm::sys::path::parent_path(path)
                            : ".";

@@ -7,12 +7,11 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from qfuse import _core, _picture
-from qfuse._data import Data
+from qfuse._data import Data, list_files
 from qfuse._explanation import Difference, Explanation, parse_difference, parse_explanation
-from qfuse._files import Model, StrPath, as_file, write_text
+from qfuse._files import Model, StrPath, as_file, temporary_folder, write_text, writing
 from qfuse._host import Host
 from qfuse._report import Report, parse_report
 
@@ -42,6 +41,11 @@ class Pipeline:
             raise _core.Error(
                 f"the largest error is a share from 0 to 1, such as 0.05, not {self.max_error}"
             )
+
+    @property
+    def files(self) -> list[StrPath]:
+        """Those that it may read."""
+        return [*self.ranges, self.config, self.target]
 
 
 def optimize(
@@ -74,9 +78,7 @@ def optimize(
     pipeline = Pipeline(
         target, exact, _names(keep), _paths(ranges), calibrator, verify=verify, max_error=max_error
     )
-    with as_file(model) as path, Host(data, progress) as host:
-        text = _core.optimize(path, output, pipeline, host, "", "1.0.0")
-        return _finish(text, report, (path, output))
+    return _write_model(model, output, pipeline, Host(data, progress), report)
 
 
 def quantize(
@@ -127,14 +129,10 @@ def quantize(
         verify=verify,
         max_error=max_error,
     )
+    host = Host(data, progress)
     if is_engine:
-        text = _compile(
-            model, output, pipeline, Host(data, progress), arch, input_shapes, float16, ""
-        )
-        return _finish(text, report)
-    with as_file(model) as path, Host(data, progress) as host:
-        text = _core.optimize(path, output, pipeline, host, encodings or "", encodings_version)
-        return _finish(text, report, (path, output))
+        return _write_engine(model, output, pipeline, host, report, arch, input_shapes, float16)
+    return _write_model(model, output, pipeline, host, report, encodings, encodings_version)
 
 
 def calibrate(
@@ -149,8 +147,13 @@ def calibrate(
 
     Returns the number of samples that the file stands for.
     """
-    with as_file(model) as path, Host(data, progress) as host:
-        return _core.calibrate(path, output, host, _paths(ranges))
+    # Merging into one of the files of statistics loses nothing.
+    with (
+        as_file(model) as path,
+        writing([output], [path, *_list_sources(path, data)]) as (draft,),
+        Host(data, progress) as host,
+    ):
+        return _core.calibrate(path, draft, host, _paths(ranges))
 
 
 def explain(
@@ -167,17 +170,21 @@ def explain(
     `output` is a page (.html), a picture (.svg) or else JSON. The first two also show the
     model as `optimize` would repair it, with `data` or `ranges` if given.
     """
-    with as_file(model) as path:
+    with (
+        as_file(model) as path,
+        writing([output], [path, target, *_paths(ranges), *_list_sources(path, data)]) as (draft,),
+    ):
         text = _core.explain(path, target, "")
-    if output is not None and not _is_picture(output):
-        write_text(output, text + "\n")
-    elif output is not None:
-        with as_file(model) as path, TemporaryDirectory() as folder:
-            repaired = Path(folder, "repaired.onnx")
-            report = optimize(
-                path, repaired, target=target, data=data, ranges=ranges, progress=progress
-            )
-            _write_picture(output, path, repaired, report)
+        if output is not None and not _is_picture(output):
+            write_text(draft, text + "\n")
+        elif output is not None:
+            _picture.check_size(parse_explanation(json.loads(text)))
+            with temporary_folder() as folder:
+                repaired = folder / "repaired.onnx"
+                report = optimize(
+                    path, repaired, target=target, data=data, ranges=ranges, progress=progress
+                )
+                write_text(draft, _draw(output, path, repaired, report))
     return parse_explanation(json.loads(text))
 
 
@@ -226,27 +233,67 @@ def compile(
     pipeline = Pipeline(
         "cuda", exact, _names(keep), _paths(ranges), calibrator, verify=verify, max_error=max_error
     )
-    text = _compile(
-        model, output, pipeline, Host(data, progress), arch, input_shapes, float16, tune or ""
+    host = Host(data, progress)
+    return _write_engine(
+        model, output, pipeline, host, report, arch, input_shapes, float16, tune or ""
     )
-    return _finish(text, report)
 
 
-def _compile(
+def _list_sources(model: StrPath, data: Data | None) -> list[Path]:
+    """The files of a model's weights and of its samples."""
+    return [*_core.find_external_files(model), *list_files(data)]
+
+
+def _write_model(
     model: Model,
     output: StrPath,
     pipeline: Pipeline,
     host: Host,
+    report: StrPath | None,
+    encodings: StrPath | None = None,
+    encodings_version: str = "1.0.0",
+) -> Report:
+    with as_file(model) as path:
+        protected = [path, *pipeline.files, *_list_sources(path, host.data)]
+        # A repair may take the place of its input, which is no more than another form of it.
+        if not pipeline.quantize and Path(output).resolve() == Path(path).resolve():
+            protected.remove(path)
+        with (
+            writing([output, report, encodings or None], protected) as (draft, listing, grids),
+            host,
+        ):
+            text = _core.optimize(path, draft, pipeline, host, grids or "", encodings_version)
+            result = parse_report(text)
+            if report is not None:
+                write_text(
+                    listing, _draw(report, path, draft, result) if _is_picture(report) else text
+                )
+    return result
+
+
+def _write_engine(
+    model: Model,
+    output: StrPath,
+    pipeline: Pipeline,
+    host: Host,
+    report: StrPath | None,
     arch: str,
     input_shapes: Mapping[str, Sequence[int]] | None,
     float16: bool,
-    tuning_cache: StrPath,
-) -> str:
+    tuning_cache: StrPath = "",
+) -> Report:
+    if report is not None and _is_picture(report):
+        raise _core.Error("the report of an engine is JSON, and no picture")
     shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
-    with as_file(model) as path, host:
-        return _core.compile(
-            path, output, pipeline, host, arch, _find_ptxas(), shapes, float16, tuning_cache
-        )
+    with as_file(model) as path:
+        protected = [path, tuning_cache, *pipeline.files, *_list_sources(path, host.data)]
+        with writing([output, report], protected) as (draft, listing), host:
+            text = _core.compile(
+                path, draft, pipeline, host, arch, _find_ptxas(), shapes, float16, tuning_cache
+            )
+            if report is not None:
+                write_text(listing, text)
+    return parse_report(text)
 
 
 def _names(names: Names) -> list[str]:
@@ -261,7 +308,8 @@ def _is_picture(path: StrPath) -> bool:
     return Path(path).suffix.lower() in (".htm", ".html", ".svg")
 
 
-def _write_picture(path: StrPath, before: StrPath, after: StrPath, report: Report) -> None:
+def _draw(path: StrPath, before: StrPath, after: StrPath, report: Report) -> str:
+    """The picture or the page, whichever `path` is named as."""
     sides = {
         "Before": explain(before, target=report.target),
         "After": explain(after, target=report.target),
@@ -271,18 +319,7 @@ def _write_picture(path: StrPath, before: StrPath, after: StrPath, report: Repor
         note += f" With --data, {report.missing_ranges} more of its tensors would be quantized."
     heading = f"{Path(before).name} on {Path(report.target).stem}"
     is_svg = Path(path).suffix.lower() == ".svg"
-    write_text(path, _picture.to_svg(sides) if is_svg else _picture.to_html(heading, sides, note))
-
-
-def _finish(
-    text: str, path: StrPath | None, models: tuple[StrPath, StrPath] | None = None
-) -> Report:
-    report = parse_report(text)
-    if path is not None and models and _is_picture(path):
-        _write_picture(path, *models, report)
-    elif path is not None:
-        write_text(path, text)
-    return report
+    return _picture.to_svg(sides) if is_svg else _picture.to_html(heading, sides, note)
 
 
 def _find_ptxas() -> str:

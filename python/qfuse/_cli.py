@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import re
 import sys
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import qfuse
-from qfuse._files import read_arrays
+from qfuse import _core
+from qfuse._files import read_arrays, temporary_folder, writing
+from qfuse._images import NORMALIZATIONS
 from qfuse._report import printable
 
 FINDINGS = 3
@@ -62,7 +65,7 @@ def _data(args: argparse.Namespace) -> qfuse.Images | None:
     if args.data is None:
         return None
     mean, std = (lists and [x for xs in lists for x in xs] for lists in (args.mean, args.std))
-    return qfuse.Images(args.data, args.size, mean, std, args.bgr)
+    return qfuse.Images(args.data, args.size, mean, std, args.bgr, args.normalize, args.letterbox)
 
 
 def _options(args: argparse.Namespace, *own: str) -> dict[str, Any]:
@@ -98,6 +101,25 @@ def _calibrate(args: argparse.Namespace) -> None:
     print(f"Wrote {args.output}: the statistics of {samples} samples.")
 
 
+def _recommend(model: str, target: str, explanation: qfuse.Explanation) -> str | None:
+    """The command that changes the model for the better, if one does."""
+    causes = {finding.cause for finding in explanation.findings if finding.fix}
+    if not causes or Path(model).suffix.lower() == ".json":
+        return None
+    with temporary_folder() as folder:
+        try:
+            report = qfuse.optimize(model, folder / "repaired.onnx", target=target, verify=False)
+        except qfuse.Error:
+            return None
+        left = qfuse.explain(folder / "repaired.onnx", target=target).findings
+    before, after = (sum(f.instances for f in fs) for fs in (explanation.findings, left))
+    if report.missing_ranges:
+        return f"qfuse optimize --target {target} --data SAMPLES"
+    if after < before or causes - {finding.cause for finding in left}:
+        return f"qfuse optimize --target {target}"
+    return None
+
+
 def _explain(args: argparse.Namespace) -> int:
     target = args.target or "generic"
     explanation = qfuse.explain(
@@ -107,8 +129,8 @@ def _explain(args: argparse.Namespace) -> int:
         print(json.dumps(explanation.json))
     else:
         print(explanation)
-        if explanation.findings:
-            print(f"\nqfuse optimize --target {target} --data SAMPLES makes such fixes.")
+        if command := _recommend(args.model, target, explanation):
+            print(f"\n{command} makes such fixes.")
         if not args.target and Path(args.model).suffix.lower() != ".json":
             print()
             for runtime in "onnxruntime", "tensorrt":
@@ -134,16 +156,18 @@ def _compile(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    inputs = {}
+    inputs, paths = {}, []
     for given in args.input:
         name, _, path = (
             given.partition("=") if "=" in given and not Path(given).exists() else ("", "", given)
         )
+        paths.append(path)
         for key, array in read_arrays(path, name).items():
             if key in inputs:
                 raise qfuse.Error("give each input once, as --input NAME=FILE")
             inputs[key] = array
-    result = qfuse.run(args.engine, inputs, args.output, device=args.device, profile=args.profile)
+    with writing([args.output, args.profile], [args.engine, *paths]) as (output, profile):
+        result = qfuse.run(args.engine, inputs, output, device=args.device, profile=profile)
     print(
         "Ran on the PTX simulator, not on a GPU."
         if result.simulated
@@ -177,8 +201,18 @@ def _add_data_options(sub: argparse.ArgumentParser) -> None:
             action="extend",
             nargs="+",
             metavar="R,G,B",
-            help="of pixels from 0 to 1; by default ImageNet's",
+            help="of pixels from 0 to 1, in place of --normalize",
         )
+    group.add_argument(
+        "--normalize",
+        type=str.lower,
+        choices=NORMALIZATIONS,
+        help="how a float input wants pixels: by ImageNet's mean and deviation, from 0 to 1, "
+        "from -1 to 1, or from 0 to 255",
+    )
+    group.add_argument(
+        "--letterbox", action="store_true", help="pad images with grey instead of cropping them"
+    )
     group.add_argument("--bgr", action="store_true", help="give images with blue first")
 
 
@@ -339,7 +373,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    """Without `argv` this is the whole program, and takes over its signals and its log."""
+    if argv is None:
+        _core.stop_on_signals()
+        logging.getLogger("qfuse").addHandler(_Notes())
+        logging.getLogger("qfuse").setLevel(logging.INFO)
     args = _parser().parse_args(argv)
     try:
         return int(args.action(args) or 0)

@@ -1,8 +1,9 @@
 """Turns whatever holds a user's samples into checked batches for a model."""
 
 import itertools
+import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qfuse import _images
+from qfuse import _folders, _images
 from qfuse._core import DataError
 from qfuse._files import StrPath
 from qfuse._images import Images
@@ -19,6 +20,10 @@ from qfuse._npy import StoredArray, open_arrays
 Data = StrPath | Images | NDArray[Any] | Mapping[str, Any] | Iterable[Any]
 Feed = dict[str, NDArray[Any]]
 
+IMAGE_RANK = 4
+
+log = logging.getLogger("qfuse")
+
 
 @dataclass(frozen=True)
 class Input:
@@ -26,6 +31,12 @@ class Input:
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...]
     """Empty for a scalar, and if the model does not say."""
+    first_axis: str = ""
+    """Its name, if it has one."""
+
+    @property
+    def has_named_batch(self) -> bool:
+        return "batch" in self.first_axis.lower() or self.first_axis.lower() in ("b", "bs", "n")
 
 
 @dataclass(frozen=True)
@@ -48,11 +59,28 @@ def _fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
     )
 
 
+def list_files(data: Data | None) -> list[Path]:
+    """Those that `data` may be read from."""
+    root = data.folder if isinstance(data, Images) else data
+    return _folders.walk(Path(root)) if isinstance(root, str | os.PathLike) else []
+
+
+def _measure(outputs: Sequence[Any]) -> NDArray[np.float64]:
+    """The sum of the squares of each array's finite floats."""
+    floats = (np.ravel(y) for y in outputs if isinstance(y, np.ndarray) and y.dtype.kind == "f")
+    return np.array([np.square(y[np.isfinite(y)], dtype=np.float64).sum() for y in floats])
+
+
 class Samples:
     """The batches of `data`. It is read once, and never held in memory as a whole."""
 
-    def __init__(self, data: Data, inputs: Sequence[Input]) -> None:
-        self.data, self.inputs = data, inputs
+    def __init__(
+        self, data: Data, inputs: Sequence[Input], run: Callable[[Feed, str], Any]
+    ) -> None:
+        """`run` gives the model's outputs and activations."""
+        self.data, self.inputs, self.run = data, inputs, run
+        self.has_batch: bool | None = None
+        """Whether a first axis that the model leaves open counts samples; None until it matters."""
         self.total: int | None = None
         """The number of samples, as far as it can be told so far."""
 
@@ -84,18 +112,11 @@ class Samples:
             raise DataError(f"the data cannot be a {type(data).__name__}")
 
     def _read_files(self, options: Images) -> Iterator[Batch]:
-        root = Path(options.folder)
-        paths = [root]
-        if root.is_dir():
-            found = sorted(root.rglob("*"))
-            found = [p for p in found if "/." not in "/" + p.relative_to(root).as_posix()]
-            paths = [p for p in found if p.suffix.lower() in (".npy", ".npz")]
-            paths = paths or [p for p in found if p.suffix.lower() in _images.SUFFIXES]
-        if not paths:
-            raise DataError(f"the folder '{root}' holds no image and no .npy or .npz file")
-        if paths[0].suffix.lower() not in _images.SUFFIXES:
-            if options != Images(options.folder):
-                raise DataError(f"size, mean, std and bgr are for images, but '{paths[0]}' is none")
+        has_options = options != Images(options.folder)
+        paths, are_images = _folders.find_samples(Path(options.folder), wants_images=has_options)
+        if not are_images:
+            if has_options:
+                raise DataError(f"the options for images were given, but '{paths[0]}' is none")
             for path in paths:
                 with open_arrays(path) as arrays:
                     yield from self._split(arrays, f"'{path}'", len(paths))
@@ -126,13 +147,58 @@ class Samples:
             raise DataError(f"{label} needs an array for each of the inputs {self._names()}")
         return arrays[: len(self.inputs)]
 
+    def _treats_rows_apart(self, rows: list[list[NDArray[Any]]], label: str) -> bool:
+        """Whether a run on two rows computes what a run on each does."""
+
+        def measure(some: list[list[NDArray[Any]]]) -> NDArray[np.float64]:
+            feed = {
+                wanted.name: _convert(np.stack(parts) if wanted.shape else parts[0], wanted, label)
+                for wanted, *parts in zip(self.inputs, *some, strict=True)
+            }
+            return _measure(self.run(feed, label))
+
+        try:
+            first, second, both = map(measure, (rows[:1], rows[1:], rows))
+        except DataError:
+            return False
+        # A tensor such as a table of positions is the same for any batch.
+        return bool(np.all(np.isclose(both, first + second, 1e-3) | np.isclose(both, first, 1e-6)))
+
+    def _is_one_run(self, arrays: list[Any], label: str) -> bool:
+        """Whether arrays with the inputs' ranks are one feed, and no stack of samples."""
+        pairs = list(zip(arrays, self.inputs, strict=True))
+        if not all(_fits(array.shape, wanted.shape) for array, wanted in pairs):
+            return False
+        counts = {array.shape[0] for array in arrays if array.shape}
+        if len(counts) != 1:
+            return True
+        (count,) = counts
+        if count < 2 or any(wanted.has_named_batch for wanted in self.inputs):
+            return False
+        ranks = [len(wanted.shape) for wanted in self.inputs]
+        if any(wanted.shape and wanted.shape[0] for wanted in self.inputs):
+            # Either reading gives the same run. Only images are counted one by one.
+            return max(ranks) < IMAGE_RANK
+        if self.has_batch is None:
+            self.has_batch = max(ranks) > 1 and self._treats_rows_apart(
+                [[_peek(array, index) for array in arrays] for index in (0, 1)], label
+            )
+            log.info(
+                f"Read {label} as {count} samples: the model treats its first axis as a batch."
+                if self.has_batch
+                else f"Read {label} as one run: the model does not treat its first axis as a batch."
+            )
+        return not self.has_batch
+
     def _split(self, item: Any, label: str, items: int) -> Iterator[Batch]:
         """The samples of one of so many `items`."""
         arrays = [_to_array(given, label) for given in self._match(item, label)]
         pairs = list(zip(arrays, self.inputs, strict=True))
         # An array is some samples, some whole inputs, or one sample without that axis.
         spare = {len(array.shape) - len(wanted.shape) for array, wanted in pairs if wanted.shape}
-        if spare == {-1}:
+        if spare == {0} and self._is_one_run(arrays, label):
+            arrays, spare = [np.asarray(array)[None] for array in arrays], {1}
+        elif spare == {-1}:
             arrays, spare = [np.asarray(array)[None] for array in arrays], {0}
         is_whole = spare == {1}
         for array, wanted in zip(arrays, self.inputs, strict=True):
@@ -171,6 +237,11 @@ class Samples:
         return Batch(samples[0].label, feed, len(samples))
 
 
+def _peek(array: NDArray[Any] | StoredArray, index: int) -> NDArray[Any]:
+    """One row. A scalar is the same in all."""
+    return next(itertools.islice(array, index, None)) if array.shape else np.asarray(array)
+
+
 def _to_array(given: Any, label: str) -> NDArray[Any] | StoredArray:
     if isinstance(given, StoredArray):
         return given
@@ -189,9 +260,12 @@ def _convert(array: NDArray[Any], wanted: Input, label: str) -> NDArray[Any]:
         )
     with np.errstate(over="ignore"):
         converted = np.array(array, wanted.dtype, order="C")
-    if kinds == "f" and not np.isfinite(converted).all():
-        what = "NaN" if np.isnan(converted).any() else "an infinity"
-        raise DataError(f"{label} holds {what} for the input '{wanted.name}'")
+    if kinds == "f" and np.isnan(converted).any():
+        raise DataError(f"{label} holds NaN for the input '{wanted.name}'")
+    if kinds == "f" and (np.isinf(converted) != np.isinf(array)).any():
+        raise DataError(
+            f"{label} holds values too large for the {wanted.dtype} input '{wanted.name}'"
+        )
     if kinds != "f" and not np.array_equal(converted, array):
         raise DataError(
             f"{label} holds values that the {wanted.dtype} input '{wanted.name}' cannot"

@@ -1,6 +1,10 @@
 """Running engines, on arrays of the host or on tensors that stay on the GPU."""
 
-from collections.abc import Mapping
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,23 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qfuse import _core
-from qfuse._files import StrPath, write_arrays, write_text
+from qfuse._files import StrPath, write_arrays, write_text, writing
 
 Device = Literal["auto", "gpu", "sim"]
-_DLPACK_CPU = 1
+_DLPACK_CPU, _DLPACK_PINNED = 1, 3
 _LEGACY_STREAM = 1
 
 
 class DeviceArray:
     """An output on the GPU. `torch.from_dlpack` and the like take it without a copy."""
 
-    def __init__(self, session: _core.Session, index: int) -> None:
+    def __init__(self, session: _core.Session, index: int, stream: int) -> None:
         _, dtype, shape = session.outputs[index]
         self.dtype, self.shape = np.dtype(dtype), tuple(shape)
-        self._session, self._memory = session, session.allocate(index)
+        self._session, self._memory = session, session.allocate(index, stream)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._session.device_type, 0
+        return self._session.device_type, self._session.ordinal
 
     def __dlpack__(self, *, stream: int | None = None, copy: bool | None = None, **_: Any) -> Any:
         if copy:
@@ -49,37 +53,89 @@ def _to_host_array(given: Any) -> NDArray[Any]:
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
-def _is_on_device(tensor: Any) -> bool:
-    return hasattr(tensor, "__dlpack_device__") and tensor.__dlpack_device__()[0] != _DLPACK_CPU
+def _find_card(tensor: Any) -> int | None:
+    """None for a tensor of the host."""
+    if not hasattr(tensor, "__dlpack_device__"):
+        return None
+    kind, ordinal = tensor.__dlpack_device__()
+    return None if kind in (_DLPACK_CPU, _DLPACK_PINNED) else int(ordinal)
+
+
+def _find_current_stream(tensors: Iterable[Any], card: int) -> int:
+    """That of the library which the tensors on the card belong to."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    for tensor in tensors:
+        if torch and isinstance(tensor, torch.Tensor):
+            return int(torch.cuda.current_stream(card).cuda_stream)
+        if cupy and isinstance(tensor, cupy.ndarray):
+            return int(cupy.cuda.get_current_stream(card).ptr)
+    return _LEGACY_STREAM
+
+
+class _Queue:
+    """The inferences on one card. Their tensors are held until the card is done with them."""
+
+    def __init__(self, session: _core.Session) -> None:
+        self.session = session
+        self.held: deque[object] = deque()
+        self.captured: list[object] = []
+        self.lock = threading.Lock()
+        weakref.finalize(self, _Queue.drain, session, self.held).atexit = False
+
+    @staticmethod
+    def drain(session: _core.Session, held: deque[object]) -> None:
+        if held:
+            session.wait()
+
+    def enqueue(self, inputs: Mapping[str, Any], out: Mapping[str, Any], stream: int) -> None:
+        def export(tensors: Mapping[str, Any]) -> list[tuple[str, Any]]:
+            return [
+                (name, _to_host_array(x) if _find_card(x) is None else x.__dlpack__(stream=stream))
+                for name, x in tensors.items()
+            ]
+
+        arrays = export(inputs), export(out)
+        tensors = arrays, [*inputs.values(), *out.values()]
+        with self.lock:
+            is_captured = self.session.enqueue(*arrays, stream)
+            (self.captured if is_captured else self.held).append(tensors)
+            for _ in range(len(self.held) - self.session.count_pending()):
+                self.held.popleft()
 
 
 class Engine:
-    """An engine file, loaded on the first GPU or on the simulator."""
+    """An engine file, loaded on the first GPU or on the simulator, and on other cards as needed."""
 
     def __init__(self, path: StrPath, device: Device = "auto") -> None:
         self._session = _core.Session(path, device)
+        self._queues = {0: _Queue(self._session)}
         self.device: str = self._session.device
         self.simulated: bool = self._session.simulated
 
-    def __call__(self, inputs: Any, *, stream: int = 0, out: Any = None) -> dict[str, Any]:
-        """Queue one inference on the CUDA stream with this handle, and return its outputs by name.
+    def __call__(
+        self, inputs: Any, *, stream: int | None = None, out: Any = None
+    ) -> dict[str, Any]:
+        """Queue one inference on the card that holds `inputs`, and return its outputs by name.
 
         `inputs` is a tensor with `__dlpack__`, or a mapping of those by name. So is `out`, which
-        receives the outputs and spares allocating and freeing a `DeviceArray` for each.
+        receives the outputs in place of new `DeviceArray`s. `stream` is the handle of a CUDA
+        stream, by default the current one of PyTorch or CuPy.
         """
-        stream = stream or _LEGACY_STREAM
-        names = [name for name, _, _ in self._session.outputs]
+        inputs, outputs = _by_name(inputs), {} if out is None else _by_name(out)
+        placed = [x for x in (*inputs.values(), *outputs.values()) if _find_card(x) is not None]
+        card = (_find_card(placed[0]) if placed else None) or 0
+        if card not in self._queues:
+            self._queues.setdefault(card, _Queue(self._session.open_on_card(card)))
+        queue = self._queues[card]
+        stream = (
+            _find_current_stream(placed, card) if stream is None else stream
+        ) or _LEGACY_STREAM
+
+        names = [name for name, _, _ in queue.session.outputs]
         if out is None:
-            out = {name: DeviceArray(self._session, index) for index, name in enumerate(names)}
-
-        def export(tensors: Any) -> list[tuple[str, Any]]:
-            return [
-                (name, x.__dlpack__(stream=stream) if _is_on_device(x) else _to_host_array(x))
-                for name, x in _by_name(tensors).items()
-            ]
-
-        self._session.enqueue(export(inputs), export(out), stream)
-        return {name or names[0]: tensor for name, tensor in _by_name(out).items()}
+            outputs = {name: DeviceArray(queue.session, i, stream) for i, name in enumerate(names)}
+        queue.enqueue(inputs, outputs, stream)
+        return {name or names[0]: tensor for name, tensor in outputs.items()}
 
 
 @dataclass(frozen=True)
@@ -106,14 +162,15 @@ def run(
     `profile` as JSON. "auto" takes a GPU if there is one, and the simulator otherwise.
     """
     arrays = [(name, _to_host_array(given)) for name, given in _by_name(inputs).items()]
-    session = _core.Session(engine, device)
-    results, costs = session.run(arrays, profile is not None)
-    outputs = {
-        name: np.frombuffer(data, dtype).reshape(shape)
-        for (name, dtype, shape), data in zip(session.outputs, results, strict=True)
-    }
-    if output is not None:
-        write_arrays(output, outputs)
-    if profile is not None:
-        write_text(profile, costs)
+    with writing([output, profile], protected=[engine]) as (npz, json):
+        session = _core.Session(engine, device)
+        results, costs = session.run(arrays, json is not None)
+        outputs = {
+            name: np.frombuffer(data, dtype).reshape(shape)
+            for (name, dtype, shape), data in zip(session.outputs, results, strict=True)
+        }
+        if npz is not None:
+            write_arrays(npz, outputs)
+        if json is not None:
+            write_text(json, costs)
     return Result(outputs, session.device, session.simulated)

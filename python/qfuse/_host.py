@@ -1,4 +1,4 @@
-"""What the C++ driver borrows: the user's samples, ONNX Runtime and ONNX's version converter."""
+"""What the C++ driver borrows: the user's samples, and ONNX Runtime."""
 
 import itertools
 import time
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qfuse._core import Error, ModelError
+from qfuse._core import Error
 from qfuse._data import Batch, Data, Feed, Samples
 from qfuse._generate import Range, generate
 from qfuse._session import Session, to_floats
@@ -65,7 +65,7 @@ class Host(ExitStack):
     def run_all(self, model: Path, keeps_some: bool, visit: Visitor) -> None:
         assert self.data is not None
         session = self._load(model, False)
-        samples = Samples(self.data, session.inputs)
+        samples = Samples(self.data, session.inputs, session.run)
         batches = self._hold_back(iter(samples)) if keeps_some else iter(samples)
         held = sum(batch.size for batch in self.kept) if self.origin == "unseen" else 0
         with self._bar("Calibrating", " samples") as bar, ThreadPoolExecutor(1) as counter:
@@ -85,7 +85,9 @@ class Host(ExitStack):
         if self.data is not None and not self.kept:
             # The ranges came from a file, which may stand for these very samples.
             session = self._load(reference, False)
-            self.kept = list(itertools.islice(Samples(self.data, session.inputs), JUDGED_BATCHES))
+            self.kept = list(
+                itertools.islice(Samples(self.data, session.inputs, session.run), JUDGED_BATCHES)
+            )
             self.origin = "given"
         elif not self.kept:
             try:
@@ -137,16 +139,3 @@ class Host(ExitStack):
             return None
         ours, theirs = np.min(times, axis=0)
         return float(ours / theirs)
-
-    def convert(self, source: Path, target: Path, opset: int) -> None:
-        import onnx
-
-        try:
-            model = onnx.version_converter.convert_version(onnx.load(source, "protobuf"), opset)
-            needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)])
-            model.ir_version = max(model.ir_version, needed)
-            onnx.save(model, target)
-        except Exception as error:
-            raise ModelError(
-                f"quantizing needs opset {opset}, and onnx.version_converter fails: {error}"
-            ) from error

@@ -33,6 +33,11 @@ class StoredArray:
         is_old = npy.read_magic(file) == (1, 0)
         header = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
         self.shape, self.is_fortran, self.dtype = header
+        self.start = file.tell()
+
+    def _rewind(self) -> None:
+        with _reading(self.path):
+            self.file.seek(self.start)
 
     def _read(self, shape: tuple[int, ...]) -> NDArray[Any]:
         with _reading(self.path):
@@ -41,11 +46,13 @@ class StoredArray:
             return flat.reshape(shape, order="F" if self.is_fortran else "C")
 
     def __array__(self, dtype: None = None, copy: None = None) -> NDArray[Any]:
+        self._rewind()
         return self._read(self.shape)
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         if self.is_fortran:
             return iter(np.asarray(self))
+        self._rewind()
         return (self._read(self.shape[1:]) for _ in range(self.shape[0]))
 
 

@@ -1,7 +1,4 @@
-"""Explanations as an SVG picture or an HTML page.
-
-Graphviz sees only numbered boxes and their sizes. Every name is escaped here.
-"""
+"""Explanations as an SVG picture or an HTML page. Every name is escaped here."""
 
 import html
 from collections.abc import Iterator, Mapping
@@ -10,11 +7,12 @@ from pathlib import Path
 
 from qfuse._core import Error
 from qfuse._explanation import Explanation, Step
+from qfuse._layout import Layout, lay_out
 from qfuse._report import printable
 
 MAX_STEPS = 3000
 NAME_LENGTH = 30
-POINTS_PER_INCH = 72
+MAX_NAMED_INPUTS = 12
 # At the font sizes of _picture.css.
 LABEL_WIDTH, NAME_WIDTH, BOX_HEIGHT = 7.6, 5.6, 34
 
@@ -41,43 +39,48 @@ def _class(step: Step) -> str:
     return ("integer" if step.integer else "float") if step.kind == "kernel" else step.kind
 
 
-def _draw(explanation: Explanation, prefix: str) -> Drawing:
-    import pygraphviz
-
+def check_size(explanation: Explanation) -> None:
     steps = explanation.steps
     if len(steps) > MAX_STEPS:
         raise Error(f"a picture holds {MAX_STEPS} steps, but this has {len(steps)}; use --json")
-    graph = pygraphviz.AGraph(directed=True, nodesep=0.2, ranksep=0.22, nslimit=4)
-    graph.node_attr.update(shape="box", fixedsize=True, label="")
-    graph.edge_attr.update(arrowhead="none")
-    widths = [16 + max(LABEL_WIDTH * len(s.label), NAME_WIDTH * len(_name(s))) for s in steps]
-    for index, (step, width) in enumerate(zip(steps, widths, strict=True)):
-        graph.add_node(index, width=width / POINTS_PER_INCH, height=BOX_HEIGHT / POINTS_PER_INCH)
-        graph.add_edges_from((edge.step, index) for edge in step.inputs)
-    graph.layout("dot")
-    _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
 
-    def point(text: str) -> tuple[float, float]:
-        x, y = map(float, text.split(","))
-        return x, height - y
+
+def _draw_edges(explanation: Explanation, layout: Layout) -> Iterator[str]:
+    steps = explanation.steps
+    for index, step in enumerate(steps):
+        unrouted = []
+        for edge in step.inputs:
+            kind = "integer" if edge.integer else "float"
+            if spline := layout.splines.get((edge.step, index)):
+                start, *rest = (f"{x:.1f},{y:.1f}" for x, y in spline)
+                yield (
+                    f'<path class="edge {kind}" d="M{start} C{" ".join(rest)}">'
+                    f"<title>{kind} {_text(edge.shape)}</title></path>"
+                )
+            else:
+                unrouted.append(_name(steps[edge.step]) or steps[edge.step].label)
+        if unrouted:
+            x, y = layout.centres[index]
+            names = "&#10;".join(map(_text, unrouted[:MAX_NAMED_INPUTS]))
+            yield (
+                f'<text class="name" x="{x + 36:.1f}" y="{y - BOX_HEIGHT / 2 - 3:.1f}">'
+                f"{len(unrouted)} from above<title>{names}</title></text>"
+            )
+
+
+def _draw(explanation: Explanation, prefix: str) -> Drawing:
+    check_size(explanation)
+    steps = explanation.steps
+    widths = [16 + max(LABEL_WIDTH * len(s.label), NAME_WIDTH * len(_name(s))) for s in steps]
+    layout = lay_out(widths, BOX_HEIGHT, [[edge.step for edge in step.inputs] for step in steps])
 
     blamed: dict[int, list[str]] = {}
     for number, finding in enumerate(explanation.findings, 1):
         for index in finding.steps:
             blamed.setdefault(index, []).append(str(number))
 
-    parts = []
-    for index, step in enumerate(steps):
-        for edge in step.inputs:
-            spline = graph.get_edge(edge.step, index).attr["pos"].split()
-            start, *rest = ("{:.1f},{:.1f}".format(*point(each)) for each in spline)
-            kind = "integer" if edge.integer else "float"
-            parts.append(
-                f'<path class="edge {kind}" d="M{start} C{" ".join(rest)}">'
-                f"<title>{kind} {_text(edge.shape)}</title></path>"
-            )
-    for index, (step, own) in enumerate(zip(steps, widths, strict=True)):
-        x, y = point(graph.get_node(index).attr["pos"])
+    parts = list(_draw_edges(explanation, layout))
+    for index, (step, own, (x, y)) in enumerate(zip(steps, widths, layout.centres, strict=True)):
         numbers = blamed.get(index, [])
         badge = f'<text class="badge" x="{own / 2 + 3:.1f}" y="-7">{",".join(numbers)}</text>'
         parts.append(
@@ -90,7 +93,9 @@ def _draw(explanation: Explanation, prefix: str) -> Drawing:
             f'<text class="name" y="11">{_text(_name(step))}</text>{badge * bool(numbers)}</g>'
         )
     body = "\n".join(parts)
-    return Drawing(width + 60, height + 20, f'<g transform="translate(20,10)">{body}</g>')
+    return Drawing(
+        layout.width + 60, layout.height + 20, f'<g transform="translate(20,10)">{body}</g>'
+    )
 
 
 def _resource(name: str) -> str:
@@ -143,12 +148,12 @@ def _findings(title: str, side: Explanation) -> Iterator[str]:
         )
         modules = f"<p>Modules: {_text(', '.join(finding.modules))}</p>" * bool(finding.modules)
         blocks = f"<p><b>Blocks</b> {_text(finding.blocks)}</p>" * bool(finding.blocks)
+        fix = f"<p><b>Fix</b> {_text(finding.fix)} {finding.effect}</p>" * bool(finding.fix)
         yield (
             f'<article class="{"warning" * finding.warning}" data-side="{title.lower()}" '
             f'data-number="{number}"><h3><button>{number}. {finding.cause}</button> '
             f"<small>{side.headline(finding)}</small></h3><p>{_text(finding.reason)}</p>{blocks}"
-            f"<p><b>Fix</b> {_text(finding.fix)} {finding.effect}</p>"
-            f"<details><summary>{len(finding.nodes)} nodes</summary>"
+            f"{fix}<details><summary>{len(finding.nodes)} nodes</summary>"
             f"<ul>{''.join(links)}</ul>{modules}</details></article>"
         )
 

@@ -189,6 +189,8 @@ def _verdict(report: Report, most: int = 12) -> Iterator[str]:
         yield from _errors(report)
     else:
         yield f"Nothing was measured: {report.unjudged or 'verification is off'}."
+    if report.samples:
+        yield f"Calibrated on {report.samples} sample{'s' * (report.samples != 1)}."
     yield f"Size: {_size(report.input_bytes)} -> {_size(report.output_bytes)}"
     if report.time_ratio:
         slower = ", so it is SLOWER" * (report.time_ratio > 1)

@@ -39,7 +39,8 @@ class Session:
             except TypeError as error:
                 raise ModelError(f"cannot feed the input '{given.name}', a {given.type}") from error
             shape = tuple(e if isinstance(e, int) and e > 0 else None for e in given.shape)
-            inputs.append(Input(given.name, dtype, shape))
+            first = next(iter(given.shape), None)
+            inputs.append(Input(given.name, dtype, shape, first if isinstance(first, str) else ""))
         return inputs
 
     def run(self, feed: Feed, label: str) -> list[Any]:

@@ -15,9 +15,9 @@ struct Abi {
       std::conditional_t<std::is_enum_v<T>, std::array<char, sizeof(T)>, T>;
 };
 template <typename T>
+  requires std::is_enum_v<T>
 struct Abi<T *> {
-  using Type =
-      std::conditional_t<std::is_same_v<T, JitOption>, CUjit_option, T> *;
+  using Type = std::array<char, sizeof(T)> *;
 };
 template <typename Return, typename... Parameters>
 struct Abi<Return(Parameters...)> {
@@ -91,6 +91,17 @@ TEST(CudaApi, ConstantsMatch) {
   EXPECT_SAME(LaunchKey::BufferBytes, CU_LAUNCH_PARAM_BUFFER_SIZE);
   EXPECT_SAME(LaunchAttribute::Id::StartsEarly,
               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_SAME(Result::StubLibrary, CUDA_ERROR_STUB_LIBRARY);
+  EXPECT_SAME(Result::NoDevice, CUDA_ERROR_NO_DEVICE);
+  EXPECT_SAME(Result::NotReady, CUDA_ERROR_NOT_READY);
+  EXPECT_SAME(PointerAttribute::DeviceOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+  EXPECT_SAME(CaptureMode::Global, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  EXPECT_SAME(CaptureMode::Relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
+  EXPECT_SAME(CaptureStatus::None, CU_STREAM_CAPTURE_STATUS_NONE);
+  EXPECT_SAME(CaptureStatus::Active, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+  EXPECT_SAME(eventWithoutTiming, CU_EVENT_DISABLE_TIMING);
+  EXPECT_SAME(eventExternal, CU_EVENT_WAIT_EXTERNAL);
+  EXPECT_SAME(eventExternal, CU_EVENT_RECORD_EXTERNAL);
   EXPECT_SAME(streamNonBlocking, CU_STREAM_NON_BLOCKING);
 }
 

@@ -44,7 +44,7 @@ func.func @two_activations(%x: !f {qfuse.id = "x"}, %y: !f {qfuse.id = "y"}) -> 
 // CHECK-LABEL: func @one_range_is_missing(
 // CHECK-NEXT:    qfuse.matmul %arg0, %arg1
 func.func @one_range_is_missing(%x: !f {qfuse.id = "x"}, %z: !f {qfuse.id = "z"}) -> !f {
-  // expected-remark @below {{its weight stays float: no range is known for it}}
+  // expected-remark @below {{its weight stays float: calibration has not seen it}}
   %0 = qfuse.matmul %x, %z : (!f, !f) -> !f
   return %0 : !f
 }

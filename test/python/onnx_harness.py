@@ -27,10 +27,10 @@ def _server():
     return process
 
 
-def translate(source, target, listing=""):
+def translate(source, target, listing="", opset=""):
     """Import `source` and export it as `target`. Returns the error messages."""
     server = _server()
-    print(source, target, listing, sep="\t", file=server.stdin, flush=True)
+    print(source, target, listing, opset, sep="\t", file=server.stdin, flush=True)
     answer = server.stdout.readline()
     if not answer:
         _server.cache_clear()

@@ -24,8 +24,10 @@ add_library(ptxsim MODULE
   Kernel.cpp
   Launch.cpp
   Lexer.cpp
+  Ordering.cpp
   Parser.cpp
   SharedMemory.cpp
+  Streams.cpp
   Warp.cpp)
 target_include_directories(ptxsim PRIVATE .)
 target_link_libraries(ptxsim PRIVATE QFuseRuntimeInternals Threads::Threads)

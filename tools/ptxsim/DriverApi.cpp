@@ -1,25 +1,17 @@
-// The CUDA driver API, as far as the runtime uses it.
+// The driver API's devices, memory, modules and launches.
 //
-// Work runs inside the call that submits it, so a fault is that call's result
-// and streams have nothing to wait for.
+// Work runs inside the call that submits it, so a fault is that call's result.
 
-#include "CudaApi.h"
+#include "Api.h"
 #include "Launch.h"
 
 #include <bit>
 #include <cstdio>
-#include <map>
-#include <mutex>
-#include <set>
+#include <cstring>
 
 using namespace qfuse::ptxsim;
-using namespace qfuse::runtime::cuda;
 
 // NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
-struct CUctx_st {
-  GlobalMemory memory;
-  int retained = 0;
-};
 struct CUfunc_st {
   Kernel kernel;
   uint32_t maxDynamicSharedBytes;
@@ -27,15 +19,6 @@ struct CUfunc_st {
 struct CUmod_st {
   std::map<std::string, CUfunc_st, std::less<>> functions;
 };
-struct CUgraph_st {
-  std::vector<Launch> launches;
-};
-struct CUgraphExec_st : CUgraph_st {};
-struct CUstream_st {
-  /// Set while the stream is being captured.
-  std::unique_ptr<CUgraph_st> graph;
-};
-struct CUevent_st {};
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -43,47 +26,18 @@ namespace {
 /// The newest architecture, so that it takes engines for all others.
 constexpr int archMajor = 12, archMinor = 1;
 
-std::mutex mutex;
-CUctx_st primaryContext;
-std::set<StreamHandle> streams;
-thread_local int contextDepth = 0;
+thread_local std::vector<ContextHandle> contexts;
 thread_local std::string lastError;
 thread_local Counters lastCounters;
 
-Result failWith(Result result, std::string message) {
-  lastError = std::move(message);
-  return result;
-}
-
-/// Runs the body of a call that needs a context. An `Error` gives `onError`.
-template <typename Body>
-Result inContext(Result onError, Body body) {
-  std::scoped_lock lock(mutex);
-  if (contextDepth == 0 || primaryContext.retained == 0)
-    return failWith(Result::InvalidContext, "no context is current");
-  try {
-    body();
-    return Result::Success;
-  } catch (const std::bad_alloc &) {
-    return failWith(Result::OutOfMemory, "out of memory");
-  } catch (const std::exception &error) {
-    return failWith(onError, error.what());
-  }
-}
-
-template <typename Object>
-Result create(Object **handle) {
-  return inContext(Result::InvalidValue, [&] { *handle = new Object; });
-}
-
-template <typename Object>
-Result destroy(Object *handle) {
-  return inContext(Result::InvalidValue, [&] { delete handle; });
+bool isDevice(int device) {
+  return 0 <= device && device < Machine::numDevices;
 }
 
 Result checkDevice(int device) {
-  return device == 0 ? Result::Success
-                     : failWith(Result::InvalidDevice, "ptxsim is device 0");
+  return isDevice(device) ? Result::Success
+                          : failWith(Result::InvalidDevice,
+                                     "ptxsim has the devices 0 and 1");
 }
 
 /// The most shared memory that a block may opt in to.
@@ -108,29 +62,55 @@ std::vector<uint8_t> parameterBuffer(void **extra) {
   return {buffer, buffer + (buffer ? size : 0)};
 }
 
-void refuseCapture(StreamHandle stream) {
-  // 0, 1 and 2 are the default streams.
-  if (std::bit_cast<uintptr_t>(stream) <= 2)
-    return;
-  if (!streams.contains(stream))
-    fail("that stream is not one of the simulator's");
-  if (stream->graph)
-    fail("only kernel launches can be captured");
+/// Any parameter may be an address. A kernel is taken to write all that it can
+/// reach, except what the host has filled whole.
+void accessParameters(const Launch &launch, const Clock &now) {
+  for (size_t offset = 0;
+       offset + sizeof(DevicePointer) <= launch.parameters.size();
+       offset += sizeof(DevicePointer)) {
+    DevicePointer address = 0;
+    std::memcpy(&address, &launch.parameters[offset], sizeof address);
+    if (machine.memory.contains(address))
+      access(address, now, !machine.memory.wasFilled(address));
+  }
 }
 
 } // namespace
 
+Machine qfuse::ptxsim::machine;
+
+Result qfuse::ptxsim::failWith(Result result, std::string message) {
+  lastError = std::move(message);
+  return result;
+}
+
+Result qfuse::ptxsim::inContext(Result onError,
+                                const std::function<void()> &body) {
+  std::scoped_lock lock(machine.mutex);
+  if (contexts.empty() || contexts.back()->retained == 0)
+    return failWith(Result::InvalidContext, "no context is current");
+  try {
+    body();
+    return Result::Success;
+  } catch (const std::bad_alloc &) {
+    return failWith(Result::OutOfMemory, "out of memory");
+  } catch (const std::exception &error) {
+    return failWith(onError, error.what());
+  }
+}
+
+void qfuse::ptxsim::access(DevicePointer address, const Clock &now,
+                           bool writes) {
+  auto owner = machine.owners.find(GlobalMemory::getAllocation(address));
+  if (owner == machine.owners.end())
+    return;
+  if (owner->second != contexts.back()->ordinal)
+    fail("device ", contexts.back()->ordinal, " uses memory of device ",
+         owner->second);
+  machine.hazards.access(owner->first, now, writes);
+}
+
 // NOLINTBEGIN(readability-identifier-naming)
-#pragma GCC visibility push(default)
-extern "C" {
-
-// These declarations make a definition with another signature an error.
-#define QFUSE_DECLARE(name, symbol, ...) Result symbol(__VA_ARGS__);
-QFUSE_CUDA_ENTRY_POINTS(QFUSE_DECLARE)
-LaunchWithFunction cuLaunchKernelEx;
-LastErrorFunction ptxsimLastError;
-LastCountersFunction ptxsimLastCounters;
-
 const char *ptxsimLastError() { return lastError.c_str(); }
 void ptxsimLastCounters(Counters *counters) { *counters = lastCounters; }
 
@@ -165,73 +145,106 @@ Result cuDeviceGetAttribute(int *value, DeviceAttribute attribute, int device) {
 }
 
 Result cuDevicePrimaryCtxRetain(ContextHandle *context, int device) {
-  std::scoped_lock lock(mutex);
-  primaryContext.retained += device == 0;
-  *context = &primaryContext;
+  std::scoped_lock lock(machine.mutex);
+  if (isDevice(device))
+    ++(*context = &machine.contexts[device])->retained;
   return checkDevice(device);
 }
 
 Result cuDevicePrimaryCtxRelease_v2(int device) {
-  std::scoped_lock lock(mutex);
-  if (device != 0 || primaryContext.retained == 0)
+  std::scoped_lock lock(machine.mutex);
+  if (!isDevice(device) || machine.contexts[device].retained == 0)
     return failWith(Result::InvalidContext, "the context is not retained");
-  if (--primaryContext.retained == 0)
-    primaryContext.memory = {};
+  --machine.contexts[device].retained;
+  if (std::ranges::none_of(machine.contexts, &CUctx_st::retained)) {
+    machine.memory = {};
+    machine.hazards = {};
+    machine.owners.clear();
+  }
   return Result::Success;
 }
 
 Result cuCtxPushCurrent_v2(ContextHandle context) {
-  if (context != &primaryContext)
+  if (context != &machine.contexts[0] && context != &machine.contexts[1])
     return failWith(Result::InvalidContext, "not a context");
-  ++contextDepth;
+  contexts.push_back(context);
   return Result::Success;
 }
 
 Result cuCtxPopCurrent_v2(ContextHandle *context) {
   return inContext(Result::InvalidContext, [&] {
-    --contextDepth;
     if (context)
-      *context = &primaryContext;
+      *context = contexts.back();
+    contexts.pop_back();
   });
 }
 
 Result cuMemAlloc_v2(DevicePointer *pointer, size_t bytes) {
   return inContext(Result::InvalidValue, [&] {
+    refuseWhileCapturing("allocate");
     if (bytes == 0)
       fail("an allocation cannot be empty");
-    *pointer = primaryContext.memory.allocate(bytes);
+    *pointer = machine.memory.allocate(bytes);
+    machine.owners[GlobalMemory::getAllocation(*pointer)] =
+        contexts.back()->ordinal;
   });
 }
 
 Result cuMemFree_v2(DevicePointer pointer) {
-  return inContext(Result::InvalidValue,
-                   [&] { primaryContext.memory.free(pointer); });
+  return inContext(Result::InvalidValue, [&] {
+    refuseWhileCapturing("free");
+    // The real call waits for the device too.
+    synchronizeAll();
+    machine.memory.free(pointer);
+    machine.owners.erase(GlobalMemory::getAllocation(pointer));
+    machine.hazards.forget(GlobalMemory::getAllocation(pointer));
+  });
+}
+
+Result cuPointerGetAttribute(void *value, PointerAttribute attribute,
+                             DevicePointer pointer) {
+  std::scoped_lock lock(machine.mutex);
+  if (attribute != PointerAttribute::DeviceOrdinal ||
+      !machine.memory.contains(pointer))
+    return failWith(Result::InvalidValue, "not an address of the simulator's");
+  *static_cast<int *>(value) =
+      machine.owners.at(GlobalMemory::getAllocation(pointer));
+  return Result::Success;
 }
 
 Result cuMemcpyHtoDAsync_v2(DevicePointer to, const void *from, size_t bytes,
                             StreamHandle stream) {
   return inContext(Result::InvalidValue, [&] {
-    refuseCapture(stream);
-    primaryContext.memory.copyFromHost(
-        to, {static_cast<const uint8_t *>(from), bytes});
+    submit(stream, [=](const Clock &now) {
+      access(to, now, /*writes=*/true);
+      machine.memory.copyFromHost(to,
+                                  {static_cast<const uint8_t *>(from), bytes});
+    });
   });
 }
 
+/// A copy to pageable memory returns only when it is done.
 Result cuMemcpyDtoHAsync_v2(void *to, DevicePointer from, size_t bytes,
                             StreamHandle stream) {
   return inContext(Result::InvalidValue, [&] {
-    refuseCapture(stream);
-    primaryContext.memory.copyToHost({static_cast<uint8_t *>(to), bytes}, from);
+    submit(stream, [=](const Clock &now) {
+      access(from, now, /*writes=*/false);
+      machine.memory.copyToHost({static_cast<uint8_t *>(to), bytes}, from);
+    });
+    synchronize(stream);
   });
 }
 
 Result cuMemcpyDtoDAsync_v2(DevicePointer to, DevicePointer from, size_t bytes,
                             StreamHandle stream) {
   return inContext(Result::InvalidValue, [&] {
-    refuseCapture(stream);
-    std::vector<uint8_t> passing(bytes);
-    primaryContext.memory.copyToHost(passing, from);
-    primaryContext.memory.copyFromHost(to, passing);
+    submit(stream, [=](const Clock &now) {
+      access(from, now, /*writes=*/false);
+      access(to, now, /*writes=*/true);
+      std::vector<uint8_t> passing(bytes);
+      machine.memory.copyToHost(passing, from);
+      machine.memory.copyFromHost(to, passing);
+    });
   });
 }
 
@@ -252,7 +265,9 @@ Result cuModuleLoadDataEx(ModuleHandle *handle, const void *image, unsigned,
   });
 }
 
-Result cuModuleUnload(ModuleHandle module) { return destroy(module); }
+Result cuModuleUnload(ModuleHandle module) {
+  return inContext(Result::InvalidValue, [&] { delete module; });
+}
 
 Result cuModuleGetFunction(FunctionHandle *function, ModuleHandle module,
                            const char *name) {
@@ -299,10 +314,10 @@ Result cuLaunchKernelEx(const LaunchConfig *config, FunctionHandle function,
   if (result != Result::Success)
     return result;
   return inContext(Result::LaunchFailed, [&] {
-    if (streams.contains(config->stream) && config->stream->graph)
-      config->stream->graph->launches.push_back(std::move(launch));
-    else
-      lastCounters = launch.run(primaryContext.memory);
+    submit(config->stream, [launch = std::move(launch)](const Clock &now) {
+      accessParameters(launch, now);
+      lastCounters = launch.run(machine.memory);
+    });
   });
 }
 
@@ -314,80 +329,4 @@ Result cuLaunchKernel(FunctionHandle function, unsigned gridX, unsigned gridY,
       {gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream};
   return cuLaunchKernelEx(&config, function, pointers, extra);
 }
-
-Result cuStreamCreate(StreamHandle *stream, unsigned) {
-  return inContext(Result::InvalidValue,
-                   [&] { streams.insert(*stream = new CUstream_st); });
-}
-
-Result cuStreamDestroy_v2(StreamHandle stream) {
-  return inContext(Result::InvalidValue, [&] {
-    if (streams.erase(stream))
-      delete stream;
-  });
-}
-
-Result cuStreamWaitEvent(StreamHandle stream, EventHandle, unsigned) {
-  return cuStreamSynchronize(stream);
-}
-
-Result cuCtxSynchronize() {
-  return inContext(Result::IllegalState, [] {});
-}
-
-Result cuStreamSynchronize(StreamHandle stream) {
-  return inContext(Result::IllegalState, [&] { refuseCapture(stream); });
-}
-
-Result cuStreamBeginCapture_v2(StreamHandle stream, CaptureMode) {
-  return inContext(Result::IllegalState, [&] {
-    if (!stream || stream->graph)
-      fail("the stream is the default one, or is being captured already");
-    stream->graph = std::make_unique<CUgraph_st>();
-  });
-}
-
-Result cuStreamEndCapture(StreamHandle stream, GraphHandle *graph) {
-  return inContext(Result::IllegalState, [&] {
-    if (!stream || !stream->graph)
-      fail("the stream is not being captured");
-    *graph = stream->graph.release();
-  });
-}
-
-Result cuGraphInstantiateWithFlags(GraphExecHandle *executable,
-                                   GraphHandle graph, unsigned long long) {
-  return inContext(Result::InvalidValue,
-                   [&] { *executable = new CUgraphExec_st{*graph}; });
-}
-
-Result cuGraphDestroy(GraphHandle graph) { return destroy(graph); }
-Result cuGraphExecDestroy(GraphExecHandle graph) { return destroy(graph); }
-
-Result cuGraphLaunch(GraphExecHandle graph, StreamHandle stream) {
-  return inContext(Result::LaunchFailed, [&] {
-    refuseCapture(stream);
-    for (size_t i = 0; i < graph->launches.size(); ++i) {
-      try {
-        lastCounters = graph->launches[i].run(primaryContext.memory);
-      } catch (const Error &error) {
-        fail("launch ", i, ", ", error.what());
-      }
-    }
-  });
-}
-
-Result cuEventCreate(EventHandle *event, unsigned) { return create(event); }
-Result cuEventDestroy_v2(EventHandle event) { return destroy(event); }
-
-Result cuEventRecord(EventHandle, StreamHandle stream) {
-  return cuStreamSynchronize(stream);
-}
-
-Result cuEventElapsedTime(float *, EventHandle, EventHandle) {
-  return failWith(Result::NotSupported, "ptxsim gives counts, never times");
-}
-
-} // extern "C"
-#pragma GCC visibility pop
 // NOLINTEND(readability-identifier-naming)

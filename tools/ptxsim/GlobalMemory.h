@@ -33,6 +33,17 @@ public:
   void copyFromHost(uint64_t address, std::span<const uint8_t> bytes);
   void copyToHost(std::span<uint8_t> bytes, uint64_t address) const;
 
+  /// Names the allocation that `address` is in, or has strayed from.
+  static uint64_t getAllocation(uint64_t address) {
+    return address >> regionBits;
+  }
+  bool contains(uint64_t address) const { return contains(address, 1); }
+  /// Whether the host has filled that allocation whole, as it does with
+  /// weights.
+  bool wasFilled(uint64_t address) const {
+    return allocationAt(address).oldestValid == unwritten;
+  }
+
   /// Reserves a stamp for each block of a launch, and returns the first.
   Stamp beginLaunch(uint64_t blocks);
 

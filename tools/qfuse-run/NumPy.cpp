@@ -4,6 +4,7 @@
 
 #include "Bytes.h"
 #include "Message.h"
+#include "qfuse/Runtime/Outputs.h"
 
 #include <algorithm>
 #include <charconv>
@@ -167,7 +168,7 @@ void writeNpz(const std::filesystem::path &path,
   appendScalars(archive, endSignature, /*disks=*/zero32, count, count,
                 zipField<uint32_t>(directory.size()), directoryAt,
                 /*comment=*/zero16);
-  writeFileAtomically(path, archive);
+  writeFile(path, asText(archive));
 }
 
 } // namespace qfuse::runtime

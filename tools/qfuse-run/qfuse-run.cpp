@@ -4,6 +4,7 @@
 #include "Bytes.h"
 #include "Message.h"
 #include "NumPy.h"
+#include "qfuse/Runtime/Outputs.h"
 
 #include <charconv>
 #include <getopt.h>
@@ -113,11 +114,17 @@ void run(const Arguments &arguments) {
   std::vector<Output> arrays;
   arrays.reserve(arguments.inputs.size());
   std::vector<Input> inputs;
+  std::vector<std::filesystem::path> read{arguments.engine};
   for (const std::string &text : arguments.inputs) {
     auto [name, path] = splitInput(text, engine);
     const Output &array = arrays.emplace_back(readNpy(path));
     inputs.push_back({name, array.dtype, array.shape, array.data});
+    read.emplace_back(path);
   }
+  Outputs files(read);
+  std::filesystem::path results = files.add(arguments.output), costs;
+  if (!arguments.profile.empty())
+    costs = files.add(arguments.profile);
 
   Session session(engine, {arguments.device});
   double microseconds =
@@ -125,9 +132,10 @@ void run(const Arguments &arguments) {
   Profile profile;
   std::vector<Output> outputs =
       session.run(inputs, arguments.profile.empty() ? nullptr : &profile);
-  if (!arguments.profile.empty())
-    writeFileAtomically(arguments.profile, asBytes(profile.toJson()));
-  writeNpz(arguments.output, outputs);
+  if (!costs.empty())
+    writeFile(costs, profile.toJson());
+  writeNpz(results, outputs);
+  files.commit();
 
   size_t launches = engine.launches.size();
   std::cout << "Ran " << launches << (launches == 1 ? " launch" : " launches")
@@ -145,6 +153,7 @@ void run(const Arguments &arguments) {
 
 int main(int argc, char **argv) {
   Arguments arguments = parseArguments(argc, argv);
+  stopOnSignals();
   try {
     run(arguments);
     return 0;

@@ -24,7 +24,8 @@ struct Statistics {
   static constexpr int formatVersion = 1;
   static constexpr llvm::StringLiteral formatName = "qfuse-statistics";
 
-  /// A hash of the model's file. Empty matches any model.
+  /// The hashes of the model's file and of its external data, joined by "+".
+  /// Empty matches any model.
   std::string model;
   uint64_t samples = 0;
   /// By id.

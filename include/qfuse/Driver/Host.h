@@ -69,10 +69,6 @@ public:
   /// timed.
   virtual std::optional<double> compareTimes(const std::string &given,
                                              const std::string &result) = 0;
-
-  /// Writes the model `from` at a later opset.
-  virtual void convert(const std::string &from, const std::string &to,
-                       int64_t opset) = 0;
 };
 
 } // namespace qfuse

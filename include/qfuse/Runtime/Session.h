@@ -11,7 +11,8 @@
 namespace qfuse::runtime {
 
 enum class Device {
-  /// A GPU if the NVIDIA driver reports one, and the simulator otherwise.
+  /// The simulator if there is no NVIDIA driver or no card, and else a GPU. A
+  /// driver that fails to start is an error.
   Auto,
   Gpu,
   Simulator,
@@ -25,6 +26,8 @@ struct SessionOptions {
   /// The path of libptxsim.so. If empty, it is looked for beside the program or
   /// library that holds the runtime, then in `../lib` from there.
   std::filesystem::path simulator;
+  /// Which of the driver's cards.
+  int ordinal = 0;
 };
 
 /// A dense row-major array that the caller owns.
@@ -57,6 +60,8 @@ public:
 
   /// The `deviceName` that a session with these options would have.
   static std::string findDevice(const SessionOptions &options);
+  /// The card that holds `address`.
+  static int findOrdinal(const SessionOptions &options, uint64_t address);
 
   bool simulated() const;
   /// The card's name as the driver gives it, or "ptxsim".
@@ -75,13 +80,21 @@ public:
 
   /// Queues one inference on `stream`, a `CUstream`, and returns at once. The
   /// outputs go to the device addresses in `outputs`. Inferences run in the
-  /// order of their calls, whatever their streams.
-  void enqueue(std::span<const Input> inputs, std::span<const Input> outputs,
+  /// order of their calls, whatever their streams. All arrays must live until
+  /// `countPending` says that the inference is done. Returns whether it went
+  /// into a graph that the caller is capturing on `stream`.
+  bool enqueue(std::span<const Input> inputs, std::span<const Input> outputs,
                uintptr_t stream);
+  /// How many of the latest inferences that were not captured are not done.
+  size_t countPending();
+  /// Waits for all of those.
+  void wait();
   /// Has later work on `stream` wait for the inferences queued so far.
   void makeWait(uintptr_t stream);
-  /// The address of device memory, which lives as long as the pointer does.
-  std::shared_ptr<const uint64_t> allocate(uint64_t bytes);
+  /// The address of device memory, which lives as long as the pointer does,
+  /// for an inference on `stream`. Dropping the pointer waits for nothing.
+  std::shared_ptr<const uint64_t> allocate(uint64_t bytes,
+                                           uintptr_t stream = 0);
   /// Copies device memory to the host, once those inferences are done.
   void read(uint64_t address, std::span<uint8_t> bytes);
 

@@ -212,17 +212,20 @@ static Value moveBlocks(ImplicitLocOpBuilder &builder, PickOp op, Value input,
   bool toDepth = op.getOpType() == "SpaceToDepth";
   auto mode = op->getAttrOfType<StringAttr>("mode");
   if (from.getRank() != 4 || to.getRank() != 4 || from.getNumElements() == 0 ||
-      from.getNumElements() != to.getNumElements() || (!toDepth && !mode))
+      from.getNumElements() != to.getNumElements() || (!toDepth && !mode) ||
+      (mode && mode != "CRD" && mode != "DCR"))
     return {};
   ArrayRef<int64_t> wide = (toDepth ? from : to).getShape(),
                     deep = (toDepth ? to : from).getShape();
   int64_t n = wide[0], c = wide[1], h = deep[2], w = deep[3], b = wide[2] / h;
   using Axes = SmallVector<int64_t>;
+  bool isCrd = mode && mode == "CRD";
   auto [shape, order] =
-      toDepth ? std::pair(Axes{n, c, h, b, w, b}, Axes{0, 3, 5, 1, 2, 4})
-      : mode == "CRD"
-          ? std::pair(Axes{n, c, b, b, h, w}, Axes{0, 1, 4, 2, 5, 3})
-          : std::pair(Axes{n, b, b, c, h, w}, Axes{0, 3, 4, 1, 5, 2});
+      toDepth
+          ? std::pair(Axes{n, c, h, b, w, b},
+                      isCrd ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4})
+      : isCrd ? std::pair(Axes{n, c, b, b, h, w}, Axes{0, 1, 4, 2, 5, 3})
+              : std::pair(Axes{n, b, b, c, h, w}, Axes{0, 3, 4, 1, 5, 2});
   if (llvm::product_of(shape) != from.getNumElements())
     return {};
   Value moved =

@@ -32,18 +32,41 @@ LogicalResult KernelBuilder::addMaxPool(qfuse::MaxPoolOp pool) {
   return success();
 }
 
+/// The most entries of a table of how many taps each window has.
+constexpr int64_t maxCountedWindows = 1 << 24;
+
+/// Whether some windows reach past the input, and so differ in their taps.
+static bool overhangs(WindowAttr window, unsigned axis, int64_t extent) {
+  int64_t before = window.getPadding(axis, extent).first;
+  return before > 0 ||
+         (window.getCount(axis, extent) - 1) * window.getStride(axis) +
+                 (window.getKernel()[axis] - 1) * window.getDilation(axis) >=
+             extent;
+}
+
+/// The shape of that table. One entry serves an axis on which all are alike.
+static SmallVector<int64_t> getTableShape(WindowAttr window,
+                                          ArrayRef<int64_t> extents) {
+  SmallVector<int64_t> shape;
+  for (auto [axis, extent] : llvm::enumerate(extents))
+    shape.push_back(
+        overhangs(window, axis, extent) ? window.getCount(axis, extent) : 1);
+  return shape;
+}
+
 /// How many taps of each window, in row-major order, lie inside an input of the
 /// given spatial extents, or with `countPads` inside it and its padding.
 static SmallVector<int32_t>
 countTaps(WindowAttr window, ArrayRef<int64_t> extents, bool countPads) {
   SmallVector<int32_t> counts{1};
+  SmallVector<int64_t> shape = getTableShape(window, extents);
   for (auto [axis, extent] : llvm::enumerate(extents)) {
     auto [before, after] = window.getPadding(axis, extent);
     int64_t begin = countPads ? -before : 0;
     int64_t end = countPads ? extent + after : extent;
     SmallVector<int32_t> longer;
     for (int32_t count : counts) {
-      for (int64_t i = 0; i < window.getCount(axis, extent); ++i) {
+      for (int64_t i = 0; i < shape[axis]; ++i) {
         int64_t start = i * window.getStride(axis) - before;
         auto countBelow = [&, axis = axis](int64_t limit) {
           return std::clamp<int64_t>(
@@ -77,6 +100,10 @@ LogicalResult KernelBuilder::addAveragePool(Operation *pool) {
     taps *= extent;
   if (taps * (codes ? UINT8_MAX : 1) > INT32_MAX)
     return refuse(pool) << "the sum of its window could overflow 32 bits";
+  SmallVector<int64_t> windows = getTableShape(window, extents);
+  if (llvm::product_of(windows) > maxCountedWindows)
+    return refuse(pool) << "it is padded, and has more than "
+                        << maxCountedWindows << " windows in a channel";
 
   FailureOr<Value> sum = reduce(
       pool, input,
@@ -86,8 +113,6 @@ LogicalResult KernelBuilder::addAveragePool(Operation *pool) {
   if (failed(sum))
     return failure();
 
-  ArrayRef<int64_t> windows =
-      cast<ShapedType>(pool->getResult(0).getType()).getShape().drop_front(2);
   Value real = *sum;
   if (codes) {
     numerics::Quantizer quantizer = Grid::of(codes).getChannel();

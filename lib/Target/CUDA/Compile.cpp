@@ -16,16 +16,14 @@ using namespace qfuse;
 /// Compiles the kernels in parallel, and reports only the first error.
 static LogicalResult compileKernels(ModuleOp module,
                                     const cuda::Architecture &architecture,
-                                    StringRef ptxas,
                                     std::vector<runtime::Module> &code) {
   auto kernels = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
   code.resize(kernels.size());
   std::vector<std::string> errors(kernels.size());
   LogicalResult status = failableParallelForEachN(
       module.getContext(), 0, kernels.size(), [&](size_t i) {
-        errors[i] =
-            toString(cuda::compileKernel(kernels[i], architecture, ptxas)
-                         .moveInto(code[i]));
+        errors[i] = toString(
+            cuda::emitPtx(kernels[i], architecture).moveInto(code[i].ptx));
         return success(errors[i].empty());
       });
   for (auto [kernel, error] : llvm::zip_equal(kernels, errors))
@@ -35,6 +33,24 @@ static LogicalResult compileKernels(ModuleOp module,
   return status;
 }
 
+/// Gives each module its cubin. If ptxas fails on one, none gets any, and the
+/// first failure is returned.
+static std::string addCubins(MLIRContext *context, StringRef arch,
+                             StringRef ptxas,
+                             std::vector<runtime::Module> &code) {
+  std::vector<std::string> errors(code.size());
+  if (succeeded(
+          failableParallelForEachN(context, 0, code.size(), [&](size_t i) {
+            errors[i] = toString(cuda::assemble(code[i].ptx, arch, ptxas)
+                                     .moveInto(code[i].cubin));
+            return success(errors[i].empty());
+          })))
+    return "";
+  for (runtime::Module &module : code)
+    module.cubin.clear();
+  return *llvm::find_if_not(errors, std::mem_fn(&std::string::empty));
+}
+
 FailureOr<runtime::Engine>
 cuda::assembleEngine(ModuleOp module, const Architecture &architecture,
                      StringRef ptxas, EngineInfo &info) {
@@ -42,8 +58,14 @@ cuda::assembleEngine(ModuleOp module, const Architecture &architecture,
   runtime::Engine engine;
   engine.arch = architecture.capability;
   if (failed(writePlan(module, engine, info)) ||
-      failed(compileKernels(module, architecture, ptxas, engine.modules)))
+      failed(compileKernels(module, architecture, engine.modules)))
     return failure();
+  if (!ptxas.empty())
+    info.ptxasFailure = addCubins(module.getContext(), architecture.name, ptxas,
+                                  engine.modules);
+  if (!info.ptxasFailure.empty())
+    emitWarning(module.getLoc(), "the engine holds PTX alone: ")
+        << info.ptxasFailure;
   try {
     engine.verify();
   } catch (const runtime::Error &error) {

@@ -31,12 +31,16 @@ static runtime::Engine compile(size_t bins) {
 }
 
 template <typename State>
-static std::unique_ptr<State> run(std::map<size_t, Session> &sessions,
-                                  const runtime::SessionOptions &options,
-                                  size_t bins, uint64_t address, size_t size) {
-  if (!sessions.contains(bins))
-    sessions.try_emplace(bins, compile(bins), options);
-  Session &session = sessions.at(bins);
+static std::unique_ptr<State>
+run(std::map<std::pair<int, size_t>, Session> &sessions,
+    runtime::SessionOptions options, size_t bins, uint64_t address,
+    size_t size) {
+  if (size > 0)
+    options.ordinal = Session::findOrdinal(options, address);
+  std::pair key(options.ordinal, bins);
+  if (!sessions.contains(key))
+    sessions.try_emplace(key, compile(bins), options);
+  Session &session = sessions.at(key);
   auto state = std::make_unique<State>();
   state->address = address;
   state->size = size;

@@ -13,10 +13,10 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "qfuse/Runtime/Outputs.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/TargetSelect.h"
@@ -59,8 +59,8 @@ static const llvm::Target &getTarget(const llvm::Triple &triple) {
 }
 
 // Kernels arrive unrolled and folded, so LLVM's optimizer is left out.
-static Expected<std::string> emitPtx(Operation *module,
-                                     const cuda::Architecture &architecture) {
+Expected<std::string> cuda::emitPtx(Operation *module,
+                                    const cuda::Architecture &architecture) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> translated =
       succeeded(lowerToLLVM(module)) ? translateModuleToLLVMIR(module, context)
@@ -87,25 +87,18 @@ static Expected<std::string> emitPtx(Operation *module,
   return std::string(ptx);
 }
 
-static Expected<std::vector<uint8_t>> assemble(StringRef ptx, StringRef arch,
-                                               StringRef ptxas) {
-  std::array<SmallString<128>, 3> paths;
-  std::array<llvm::FileRemover, 3> removers;
-  for (auto [path, remover, suffix] :
-       llvm::zip_equal(paths, removers, std::array{"ptx", "cubin", "log"})) {
-    if (auto error = llvm::sys::fs::createTemporaryFile("qfuse", suffix, path))
-      return createStringError("cannot create a temporary file: " +
-                               error.message());
-    remover.setFile(path);
-  }
-  const auto &[source, cubin, log] = paths;
-  if (auto error = llvm::sys::writeFileWithEncoding(source, ptx))
-    return llvm::createFileError(source, error);
+Expected<std::vector<uint8_t>> cuda::assemble(StringRef ptx, StringRef arch,
+                                              StringRef ptxas) try {
+  runtime::TemporaryFolder folder;
+  std::string source = folder.get() / "kernel.ptx",
+              cubin = folder.get() / "kernel.cubin", log = folder.get() / "log";
+  runtime::writeFile(source, ptx);
 
   std::string failure;
   int status = llvm::sys::ExecuteAndWait(
       ptxas, {ptxas, "--gpu-name", arch, "--output-file", cubin, source},
-      std::nullopt, {StringRef(), log.str(), log.str()}, 0, 0, &failure);
+      std::nullopt, {StringRef(), StringRef(log), StringRef(log)}, 0, 0,
+      &failure);
   StringRef wanted = status == 0 ? cubin : log;
   auto output = llvm::MemoryBuffer::getFile(wanted);
   if (!output)
@@ -115,17 +108,6 @@ static Expected<std::vector<uint8_t>> assemble(StringRef ptx, StringRef arch,
     return createStringError("'" + ptxas + "' failed: " + failure +
                              bytes.trim());
   return std::vector<uint8_t>(bytes.bytes_begin(), bytes.bytes_end());
-}
-
-Expected<runtime::Module> cuda::compileKernel(Operation *module,
-                                              const Architecture &architecture,
-                                              StringRef ptxas) {
-  runtime::Module code;
-  if (llvm::Error error = emitPtx(module, architecture).moveInto(code.ptx))
-    return error;
-  if (!ptxas.empty())
-    if (llvm::Error error =
-            assemble(code.ptx, architecture.name, ptxas).moveInto(code.cubin))
-      return error;
-  return code;
+} catch (const std::runtime_error &error) {
+  return createStringError(Twine(error.what()));
 }

@@ -4,19 +4,20 @@
 #define QFUSE_LIB_TARGET_CUDA_DEVICECODE_H
 
 #include "qfuse/Conversion/GPU/Architecture.h"
-#include "qfuse/Runtime/Engine.h"
 #include "llvm/Support/Error.h"
 
 namespace qfuse::cuda {
 
-/// Loads what `compileKernel` needs, which may then run on several threads.
+/// Loads what `emitPtx` needs, which may then run on several threads.
 void prepareContext(mlir::MLIRContext *context);
 
-/// Lowers a `gpu.module` in place, compiles it, and assembles it unless `ptxas`
-/// is empty.
-llvm::Expected<runtime::Module> compileKernel(mlir::Operation *module,
-                                              const Architecture &architecture,
-                                              llvm::StringRef ptxas);
+/// Lowers a `gpu.module` in place, and compiles it.
+llvm::Expected<std::string> emitPtx(mlir::Operation *module,
+                                    const Architecture &architecture);
+
+/// Runs the program `ptxas`, and returns the cubin.
+llvm::Expected<std::vector<uint8_t>>
+assemble(llvm::StringRef ptx, llvm::StringRef arch, llvm::StringRef ptxas);
 
 } // namespace qfuse::cuda
 

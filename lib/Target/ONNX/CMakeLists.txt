@@ -32,10 +32,12 @@ qfuse_add_library(QFuseTargetONNX
   Infer.cpp
   InferMovement.cpp
   InferResize.cpp
+  KnownAttributes.cpp
   ModelFile.cpp
   Node.cpp
   Opsets.cpp
   QOperators.cpp
+  RaiseOpset.cpp
   Subgraphs.cpp
   Tensor.cpp
   Types.cpp

@@ -33,7 +33,7 @@ static FailureOr<int64_t> admitQuantization(int64_t opset,
       return emitNodeError(op)
              << "quantization needs opset 10, where " << opType
              << " is not as in the model's opset " << opset
-             << "; convert the model with onnx.version_converter first";
+             << "; import the model with --min-opset=13";
   }
   return 10;
 }

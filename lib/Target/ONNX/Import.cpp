@@ -4,10 +4,12 @@
 
 #include "Importer.h"
 #include "ModelFile.h"
+#include "RaiseOpset.h"
 #include "Records.h"
 #include "Types.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
+#include "qfuse/Dialect/Names.h"
 #include "qfuse/Target/ONNX/Export.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -159,6 +161,33 @@ static llvm::Error recordModel(ModuleOp module, ModelProto &model) {
 }
 
 static llvm::Error importModel(StringRef bytes, ModuleOp module,
+                               const ImportOptions &options);
+
+/// A few ops can be raised only if something is known of their inputs. The
+/// model is then imported as it is, first.
+static llvm::Error raise(ModelProto &model, StringRef bytes, Location location,
+                         ImportOptions options) {
+  int64_t opset = std::exchange(options.minOpset, 0);
+  std::optional<llvm::StringMap<Facts>> facts;
+  auto find = [&](StringRef name) {
+    if (facts)
+      return facts->lookup(name);
+    facts.emplace();
+    OwningOpRef<ModuleOp> module = ModuleOp::create(location);
+    options.inputShapes.clear();
+    if (errorToBool(importModel(bytes, *module, options)))
+      return Facts();
+    module->walk([&](Operation *op) {
+      for (Value value : op->getOperands())
+        if (StringAttr id = getId(value))
+          facts->try_emplace(id, toFacts(value.getType()));
+    });
+    return facts->lookup(name);
+  };
+  return raiseOpset(model, opset, find);
+}
+
+static llvm::Error importModel(StringRef bytes, ModuleOp module,
                                const ImportOptions &options) {
   google::protobuf::Arena arena;
   auto &model = *google::protobuf::Arena::CreateMessage<ModelProto>(&arena);
@@ -166,6 +195,11 @@ static llvm::Error importModel(StringRef bytes, ModuleOp module,
     return error;
   if (llvm::Error error = checkOpset(model))
     return error;
+  int64_t opset = Opsets::of(model).standard;
+  bool raises = 0 < opset && opset < options.minOpset;
+  if (raises)
+    if (llvm::Error error = raise(model, bytes, module.getLoc(), options))
+      return error;
   llvm::Expected<GraphIndex> index = GraphIndex::build(*model.mutable_graph());
   if (!index)
     return index.takeError();
@@ -184,6 +218,10 @@ static llvm::Error importModel(StringRef bytes, ModuleOp module,
   if (failed(importGraph(importer, module, model.graph(), options)) ||
       failed(verify(module)))
     return refuse(importer.getError());
+  // Only now, since the IR version also says what an input's initializer means.
+  if (raises)
+    model.set_ir_version(
+        std::max(model.ir_version(), getIrVersion(options.minOpset)));
   return recordModel(module, model);
 }
 
@@ -245,6 +283,19 @@ OwningOpRef<ModuleOp> qfuse::importOnnxFile(StringRef path,
                              ? llvm::sys::path::parent_path(path)
                              : ".";
   return importOnnx(**file, context, options);
+}
+
+std::vector<std::string> qfuse::findExternalFiles(StringRef path) {
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                          /*RequiresNullTerminator=*/false);
+  std::vector<std::string> paths;
+  if (file)
+    for (const std::string &location : findLocations((*file)->getBuffer())) {
+      SmallString<128> joined(llvm::sys::path::parent_path(path));
+      llvm::sys::path::append(joined, location);
+      paths.emplace_back(joined);
+    }
+  return paths;
 }
 
 int64_t qfuse::getOnnxOpset(ModuleOp module) {

@@ -120,6 +120,24 @@ WindowAttr onnxio::getPoolWindow(Importer &importer, const Node &node) {
   return avoidDroppedWindows(node, window);
 }
 
+/// The pads with which a transposed convolution multiplies each extent by its
+/// stride. Null if it would have to add elements instead.
+static WindowAttr cropToSame(WindowAttr window) {
+  unsigned rank = window.getRank();
+  Shape pads(2 * rank);
+  for (unsigned axis : llvm::seq(rank)) {
+    int64_t total = (window.getKernel()[axis] - 1) * window.getDilation(axis) +
+                    1 - window.getStride(axis);
+    if (total < 0)
+      return {};
+    pads[axis] = (total + (window.getMode() == WindowMode::SameLower)) / 2;
+    pads[rank + axis] = total - pads[axis];
+  }
+  return WindowAttr::get(window.getContext(), window.getKernel(),
+                         window.getStrides(), window.getDilations(),
+                         unlessAll(pads, 0), WindowMode::Floor);
+}
+
 static Operation *buildConvolution(const Layer &layer) {
   const Node &node = layer.node;
   if (!node[1].shape)
@@ -138,10 +156,13 @@ static Operation *buildConvolution(const Layer &layer) {
   if (node.getOpType() == "Conv")
     return layer.create<ConvOp>(layer.inputs[0], layer.inputs[1],
                                 layer.getOptional(2), window, groups);
+  Shape extra = unlessAll(node.getInts("output_padding"), 0);
   // Which end of a transposed convolution SAME crops changed in opset 11.
   if (window.isSame())
+    window =
+        node.opset >= 11 && extra.empty() ? cropToSame(window) : WindowAttr();
+  if (!window)
     return nullptr;
-  Shape extra = unlessAll(node.getInts("output_padding"), 0);
   return layer.create<ConvTransposeOp>(
       layer.inputs[0], layer.inputs[1], layer.getOptional(2), window, groups,
       extra.empty() ? DenseI64ArrayAttr()

@@ -236,7 +236,8 @@ static Operation *buildPick(const Movement &movement) {
       inference.all, Attribute(movement.importer.makeRecord(node)),
       indices.empty() ? ArrayAttr() : builder.getArrayAttr(indices));
   // The compiler cannot read the node.
-  if (pick && node.getOpType() == "DepthToSpace")
+  if (pick && (node.getOpType() == "DepthToSpace" ||
+               node.getOpType() == "SpaceToDepth"))
     pick->setDiscardableAttr(
         "mode", builder.getStringAttr(node.getString("mode", "DCR")));
   return pick;

@@ -2,6 +2,7 @@
 
 #include "Importer.h"
 
+#include "KnownAttributes.h"
 #include "ModelFile.h"
 #include "QOperators.h"
 #include "Records.h"
@@ -360,9 +361,11 @@ Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
     types.push_back(toType(builder.getContext(), facts));
   }
 
-  std::string opType = node.isStandard()
-                           ? proto.op_type()
-                           : proto.domain() + "." + proto.op_type();
+  std::string opType =
+      node.isStandard()
+          ? proto.op_type()
+          : (proto.domain().empty() ? "ai.onnx" : proto.domain()) + "." +
+                proto.op_type();
   auto op = OpaqueOp::create(builder, location, types, opType, operands,
                              makeRecord(node));
   if (node.isStandard() && operands.size() == 1)
@@ -450,6 +453,8 @@ void Importer::importNode(NodeProto &proto) {
     fail(node, "the model imports no opset for it");
     return;
   }
+  node.hasUnknownAttribute =
+      hasInferenceRule(proto.op_type()) && hasUnknownAttribute(proto);
   dropUnreadExtra(proto);
   for (std::string &name : *proto.mutable_input()) {
     Symbol *symbol = name.empty() ? nullptr : &lookup(name);

@@ -305,15 +305,19 @@ static StringMap<InferenceRule> makeRules() {
   return rules;
 }
 
-Inference onnxio::infer(const Node &node) {
+static InferenceRule findRule(StringRef opType) {
   static const StringMap<InferenceRule> rules = makeRules();
+  InferenceRule rule = rules.lookup(opType);
+  return rule ? rule : findMovementRule(opType);
+}
+
+bool onnxio::hasInferenceRule(StringRef opType) { return findRule(opType); }
+
+Inference onnxio::infer(const Node &node) {
   size_t count = std::max(node.proto.output_size(), 1);
   Inference out;
   out.results.resize(count);
-  InferenceRule rule = rules.lookup(node.getOpType());
-  if (!rule)
-    rule = findMovementRule(node.getOpType());
-  if (rule)
+  if (InferenceRule rule = findRule(node.getOpType()))
     rule(node, out);
 
   out.results.resize(count);

@@ -25,6 +25,8 @@ struct Inference {
 
 /// Never fails: what is unsure, or follows from an invalid node, stays unknown.
 Inference infer(const Node &node);
+/// Whether `infer` knows anything of such an op.
+bool hasInferenceRule(llvm::StringRef opType);
 
 /// Computes the one result of `node`, whose type and shape `result` holds. Sets
 /// no value if the node is not computed here, or would grow the model much.

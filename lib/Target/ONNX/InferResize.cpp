@@ -65,11 +65,13 @@ static void listNearest(const Node &node, unsigned axis,
       : scale < 1      ? "ceil"
                        : "floor";
   auto source = [&](int64_t index) -> int64_t {
+    // What rounding has moved off a tie is still one, as in ONNX Runtime.
+    constexpr double tie = 0.5 + 1e-6;
     double x = positions[index];
     return rounding == "floor"               ? std::floor(x)
            : rounding == "ceil"              ? std::ceil(x)
-           : rounding == "round_prefer_ceil" ? std::floor(x + 0.5)
-                                             : std::ceil(x - 0.5);
+           : rounding == "round_prefer_ceil" ? std::floor(x + tie)
+                                             : std::ceil(x - tie);
   };
   if (!positions.empty())
     listIndices(axis, positions.size(), source, out);

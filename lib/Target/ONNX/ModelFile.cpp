@@ -130,6 +130,16 @@ private:
 };
 } // namespace
 
+/// The Hugging Face cache keeps a repository's files in REPO/blobs, and links
+/// to them from REPO/snapshots. Both paths are real ones.
+static bool isOwnBlob(StringRef path, StringRef modelFolder) {
+  StringRef blobs = sys::path::parent_path(path);
+  return sys::path::filename(blobs) == "blobs" &&
+         sys::path::filename(sys::path::parent_path(blobs)).contains("--") &&
+         modelFolder.starts_with(
+             (sys::path::parent_path(blobs) + "/snapshots/").str());
+}
+
 Expected<StringRef> ExternalData::open(StringRef location) {
   if (folder.empty())
     return refuse("the model did not come from a folder");
@@ -148,7 +158,7 @@ Expected<StringRef> ExternalData::open(StringRef location) {
     root += "/";
   if (!sys::fs::is_regular_file(path))
     return refuse("it is not a file");
-  if (!path.starts_with(root))
+  if (!path.starts_with(root) && !isOwnBlob(path, root))
     return refuse("it is a link to a file outside the model's folder");
 
   std::unique_ptr<MemoryBuffer> &file = files[path];
@@ -212,6 +222,18 @@ bool onnxio::parseMessage(StringRef bytes,
   stream.SetRecursionLimit(3 * maxNesting + 32);
   return message.MergeFromCodedStream(&stream) &&
          stream.ConsumedEntireMessage();
+}
+
+std::set<std::string> onnxio::findLocations(StringRef bytes) {
+  std::set<std::string> locations;
+  ModelProto model;
+  if (bytes.contains("location") && parseMessage(bytes, model))
+    visitTensors(model, [&](TensorProto &tensor) {
+      for (const onnx::StringStringEntryProto &entry : tensor.external_data())
+        if (entry.key() == "location")
+          locations.insert(entry.value());
+    });
+  return locations;
 }
 
 Error onnxio::readModel(StringRef bytes, StringRef dataFolder,
@@ -298,13 +320,13 @@ static void moveOut(TensorProto &tensor, StringRef location, raw_ostream &os) {
 }
 
 Error onnxio::writeModelFile(ModelProto &model, StringRef path) {
-  return writeWhole(path, [&](raw_fd_ostream &os) -> Error {
+  return writeWhole(path, [&](raw_fd_ostream &os, StringRef draft) -> Error {
     if (model.ByteSizeLong() <= maxMessageBytes) {
       serialize(model, os);
       return Error::success();
     }
-    std::string dataPath = (path + ".data").str();
-    return writeWhole(dataPath, [&](raw_fd_ostream &data) -> Error {
+    std::string dataPath = (draft + ".data").str();
+    return writeWhole(dataPath, [&](raw_fd_ostream &data, StringRef) -> Error {
       visitTensors(model, [&](TensorProto &tensor) {
         moveOut(tensor, sys::path::filename(dataPath), data);
       });

@@ -5,6 +5,8 @@
 
 #include "Tensor.h"
 
+#include <set>
+
 namespace qfuse::onnxio {
 
 /// The most bytes that one protobuf message can have.
@@ -13,6 +15,9 @@ inline constexpr size_t maxMessageBytes = INT32_MAX;
 /// Fills `model`, which then has a graph and holds all its data inline.
 llvm::Error readModel(llvm::StringRef bytes, llvm::StringRef dataFolder,
                       ModelProto &model);
+
+/// The locations of a model's external data, each once.
+std::set<std::string> findLocations(llvm::StringRef bytes);
 
 /// Parses a part of a model, as deeply nested as `readModel` allows.
 bool parseMessage(llvm::StringRef bytes,

@@ -48,8 +48,11 @@ public:
 
   llvm::StringRef getOpType() const { return proto.op_type(); }
   bool isStandard() const {
-    return isStandardDomain(proto.domain()) && proto.overload().empty();
+    return isStandardDomain(proto.domain()) && proto.overload().empty() &&
+           !hasUnknownAttribute;
   }
+  /// Such a node is treated as one of another domain.
+  bool hasUnknownAttribute = false;
 
   bool has(unsigned input) const {
     return input < inputs.size() && inputs[input];

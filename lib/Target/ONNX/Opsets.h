@@ -36,6 +36,11 @@ struct Opsets {
   bool hasIntegerForm(llvm::StringRef opType, numerics::Storage storage) const;
 };
 
+/// The IR version that came with an opset from 11 to 21.
+inline int64_t getIrVersion(int64_t opset) {
+  return opset >= 21 ? 10 : opset >= 19 ? 9 : opset >= 15 ? 8 : 7;
+}
+
 /// The first opset whose MaxPool or AveragePool has such a window.
 int64_t getFirstOpset(llvm::StringRef poolType, WindowAttr window);
 

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from qfuse import _core
 
+OLDEST_CARD = 7, 5
+
 
 def _dense(x: Tensor) -> Tensor:
     """`x` in the layout that `empty_like` gives, which is its own unless that has gaps."""
@@ -122,6 +124,27 @@ def _differentiate(ctx: Any, gradient: Tensor | None, _: Any) -> tuple[Tensor | 
 _forward.register_autograd(_differentiate, setup_context=_save)
 
 
+def _in_plain_ops(
+    x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, low: int, high: int, relu: bool
+) -> Tensor:
+    """The kernels' values and gradients, for a device that they do not run on."""
+    shape = [-1 if index == axis % x.ndim else 1 for index in range(x.ndim)]
+    scale, zero_point = (t.reshape(shape if t.numel() > 1 else ()) for t in (scale, zero_point))
+    steps = (x.relu() if relu else x) / scale
+    rounded = steps.detach().round()
+    kept = torch.minimum(torch.maximum(rounded, low - zero_point), high - zero_point)
+    # Rounding passes the gradient on as it is.
+    through = rounded + (steps - steps.detach())
+    return torch.where(kept == rounded, through, kept) * scale
+
+
+def _has_kernels(device: torch.device) -> bool:
+    if device.type != "cuda":
+        return device.type in ("cpu", "meta")
+    # PyTorch also calls AMD's cards "cuda".
+    return torch.version.hip is None and torch.cuda.get_device_capability(device) >= OLDEST_CARD
+
+
 def fake_quantize(
     x: Tensor,
     scale: Tensor,
@@ -140,6 +163,8 @@ def fake_quantize(
     """
     scale = scale.float()
     zero_point = torch.zeros_like(scale) if zero_point is None else zero_point.float()
+    if not _has_kernels(x.device):
+        return _in_plain_ops(x.float(), scale, zero_point, axis, low, high, relu).to(x.dtype)
     learns = scale.requires_grad or zero_point.requires_grad
     masks = torch.is_grad_enabled() and x.requires_grad and not learns
     return _forward(x.float(), scale, zero_point, axis, low, high, relu, masks)[0].to(x.dtype)

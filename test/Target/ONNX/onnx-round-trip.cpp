@@ -2,7 +2,8 @@
 //
 // Reads lines of three tab-separated paths: a model (or MLIR, if it ends in
 // .mlir), the model to write, and where to print the module, which may be
-// empty. Answers each with a line of JSON: the errors, as a list of strings.
+// empty. An opset to raise the model to may follow. Answers each with a line of
+// JSON: the errors, as a list of strings.
 
 #include "mlir/Parser/Parser.h"
 #include "qfuse/Dialect/Ops.h"
@@ -15,7 +16,7 @@
 using namespace mlir;
 
 static llvm::json::Array translate(StringRef input, StringRef output,
-                                   StringRef listing) {
+                                   StringRef listing, int64_t opset) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<qfuse::QFuseDialect>();
   llvm::json::Array errors;
@@ -26,8 +27,9 @@ static llvm::json::Array translate(StringRef input, StringRef output,
   });
 
   OwningOpRef<ModuleOp> module =
-      input.ends_with(".mlir") ? parseSourceFile<ModuleOp>(input, &context)
-                               : qfuse::importOnnxFile(input, &context);
+      input.ends_with(".mlir")
+          ? parseSourceFile<ModuleOp>(input, &context)
+          : qfuse::importOnnxFile(input, &context, {.minOpset = opset});
   if (module && !listing.empty()) {
     std::error_code error;
     llvm::raw_fd_ostream os(listing, error);
@@ -40,9 +42,13 @@ static llvm::json::Array translate(StringRef input, StringRef output,
 
 int main() {
   for (std::string line; std::getline(std::cin, line);) {
-    auto [input, rest] = StringRef(line).split('\t');
-    auto [output, listing] = rest.split('\t');
-    llvm::outs() << llvm::json::Value(translate(input, output, listing))
+    SmallVector<StringRef> fields;
+    StringRef(line).split(fields, '\t');
+    fields.resize(4);
+    int64_t opset = 0;
+    fields[3].getAsInteger(10, opset);
+    llvm::outs() << llvm::json::Value(
+                        translate(fields[0], fields[1], fields[2], opset))
                  << "\n";
     llvm::outs().flush();
   }

@@ -13,8 +13,8 @@ namespace qfuse {
 
 struct CudaOptions {
   std::string arch = "sm_80";
-  /// The path of ptxas. Without it the engine holds PTX alone, which the driver
-  /// assembles when it loads the engine.
+  /// The path of ptxas. Without one that works, the engine holds PTX alone,
+  /// which the driver assembles when it loads the engine.
   std::string ptxas;
   /// These are the options of `--convert-qfuse-to-gpu`.
   llvm::SmallVector<std::string> tiles;
@@ -35,6 +35,8 @@ struct EngineInfo {
   std::vector<LaunchInfo> launches;
   /// The most that the buffers which are in use at one launch take.
   uint64_t liveBytes = 0;
+  /// Why the engine holds PTX alone although there was a ptxas.
+  std::string ptxasFailure;
 };
 
 /// Compiles the one function of `module`, as `--qfuse-optimize=target=cuda`

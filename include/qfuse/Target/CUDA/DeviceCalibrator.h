@@ -10,8 +10,8 @@
 
 namespace qfuse {
 
-/// Addresses are those of the first device's primary context, which other CUDA
-/// libraries share. Each call first waits for all work in it. Kernels are
+/// Each call runs on the card that holds its address, and first waits for all
+/// work in that card's primary context. Kernels are
 /// compiled when first needed. Every failure is a `runtime::Error`.
 class DeviceCalibrator {
 public:
@@ -27,8 +27,8 @@ public:
 
 private:
   runtime::SessionOptions options;
-  /// By the number of bins to search; 0 is the histogram.
-  std::map<size_t, runtime::Session> sessions;
+  /// By card, and by the number of bins to search; 0 is the histogram.
+  std::map<std::pair<int, size_t>, runtime::Session> sessions;
 };
 
 } // namespace qfuse

@@ -27,6 +27,9 @@ struct ImportOptions {
   /// For a runtime that has no ops on plain integers: reads every DQ, op, Q on
   /// one grid as the op on codes, and has export write all such ops that way.
   bool floatMoves = false;
+  /// Raises a model with an older opset to this one, from 11 to 21. A node
+  /// whose meaning that opset cannot keep is refused by name.
+  int64_t minOpset = 0;
 };
 
 /// Returns a verified module with one function, `@main`, that owns all its
@@ -39,6 +42,10 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(llvm::MemoryBufferRef file,
 mlir::OwningOpRef<mlir::ModuleOp> importOnnxFile(llvm::StringRef path,
                                                  mlir::MLIRContext *context,
                                                  ImportOptions options = {});
+
+/// The paths at which the model says that its external data lies. They are not
+/// checked.
+std::vector<std::string> findExternalFiles(llvm::StringRef path);
 
 /// The version of the standard domain in an imported model; 0 if it has none.
 int64_t getOnnxOpset(mlir::ModuleOp module);

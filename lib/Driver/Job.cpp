@@ -3,6 +3,7 @@
 #include "Job.h"
 
 #include "Repair.h"
+#include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Dialect/Names.h"
 #include "qfuse/Dialect/Ops.h"
 #include "qfuse/Policy/Recipe.h"
@@ -72,11 +73,17 @@ Error Job::inspect(ModuleOp module) {
     if (Error error =
             Reference::write(module, scratch, hasSamples()).moveInto(reference))
       return error;
-  if (reference)
-    for (Host::InputRange &range : reference->inputs)
-      if (auto fixed = import.inputShapes.find(range.name);
-          fixed != import.inputShapes.end())
-        range.shape = fixed->second;
+  if (!reference)
+    return Error::success();
+  GridFinder finder(body, calibration);
+  for (auto [range, input] :
+       llvm::zip_equal(reference->inputs, body.getArguments())) {
+    if (auto fixed = import.inputShapes.find(range.name);
+        fixed != import.inputShapes.end())
+      range.shape = fixed->second;
+    if (numerics::Range known = finder.getRange(input); known.isFinite())
+      std::tie(range.low, range.high) = std::pair(known.low, known.high);
+  }
   return Error::success();
 }
 

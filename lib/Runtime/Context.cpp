@@ -89,18 +89,19 @@ EventHandle Context::createEvent(unsigned flags) {
 
 void Context::mark() {
   bool captures = isCapturing();
+  if (!captures) {
+    countPending();
+    if (spare.empty())
+      spare.push_back(createEvent(eventWithoutTiming));
+    driver.check(driver.eventRecord(spare.back(), stream, 0),
+                 "record an event");
+    pending.push_back(spare.back());
+    spare.pop_back();
+  }
   if (!marked)
     marked = createEvent(eventWithoutTiming);
   driver.check(driver.eventRecord(marked, stream, captures ? eventExternal : 0),
                "record an event");
-  if (captures)
-    return;
-  countPending();
-  if (spare.empty())
-    spare.push_back(createEvent(eventWithoutTiming));
-  driver.check(driver.eventRecord(spare.back(), stream, 0), "record an event");
-  pending.push_back(spare.back());
-  spare.pop_back();
 }
 
 size_t Context::countPending() {

@@ -2,6 +2,7 @@
 
 #include "Equalize.h"
 #include "Placing.h"
+#include "TiedTables.h"
 #include "WeightGrids.h"
 #include "Weights.h"
 #include "qfuse/Analysis/Ranges.h"
@@ -119,6 +120,7 @@ public:
   using Quantizing::Quantizing;
 
   void run(bool equalizes) {
+    SmallVector<TiedTable, 1> ties = findTiedTables(editor.block);
     if (equalizes)
       equalize(editor, finder, style, [&](WeightedOpInterface layer) {
         return isOffLimits(layer) ? Granularity::Float
@@ -127,6 +129,9 @@ public:
     Ranges ranges(Plan(editor.block, editor.target));
     for (auto layer : editor.block.getOps<WeightedOpInterface>())
       quantizeLayer(layer, ranges);
+    for (TiedTable tie : ties)
+      if (!exclusions.contains(tie.lookup))
+        shareCodes(editor, tie);
   }
 
 private:

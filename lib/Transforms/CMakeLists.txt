@@ -18,6 +18,7 @@ qfuse_add_library(QFuseTransforms
   Shields.cpp
   StorageOps.cpp
   StoreWeights.cpp
+  TiedTables.cpp
   UnifyConcatScales.cpp
   UseFloat16.cpp
   WeightGrids.cpp

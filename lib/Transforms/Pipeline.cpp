@@ -73,19 +73,24 @@ void qfuse::buildOptimizePipeline(OpPassManager &manager,
 }
 
 bool qfuse::isRule(StringRef name) {
-  return llvm::is_contained(
-      {"fold-batch-norm",    "expand-batch-norm", "equalize-layers",
-       "smooth-input",       "quantize-layer",    "quantize-tensor",
-       "store-weights",      "merge-quantizers",  "quantize-input",
-       "quantize-skip",      "unify-scales",      "hoist-quantize",
-       "sink-dequantize",    "cancel-requantize", "read-codes",
-       "convert-activation", "convert-weight",    "drop-pair",
-       "merge-pairs",        "quantize-output",   "split-silu",
-       "start-at-zero",      "absorb-clamp",      "pad-channels",
-       "transpose-to-conv",  "matmul-to-gemm",    "use-float16",
-       "convert-bias",       "limit-pairs",       "shield",
-       "freeze-weights",     "restore-layer",     "fuse"},
-      name);
+  return llvm::is_contained({"fold-batch-norm",   "expand-batch-norm",
+                             "equalize-layers",   "smooth-input",
+                             "quantize-layer",    "quantize-tensor",
+                             "store-weights",     "merge-quantizers",
+                             "quantize-input",    "quantize-skip",
+                             "unify-scales",      "hoist-quantize",
+                             "sink-dequantize",   "cancel-requantize",
+                             "read-codes",        "convert-activation",
+                             "convert-weight",    "drop-pair",
+                             "merge-pairs",       "quantize-output",
+                             "split-silu",        "start-at-zero",
+                             "absorb-clamp",      "pad-channels",
+                             "transpose-to-conv", "matmul-to-gemm",
+                             "use-float16",       "convert-bias",
+                             "limit-pairs",       "shield",
+                             "freeze-weights",    "restore-layer",
+                             "quantize-table",    "fuse"},
+                            name);
 }
 
 void qfuse::registerPasses() {

@@ -17,17 +17,24 @@ BATCHES = 4
 FREE_EXTENT = 64
 """Of an axis that the model leaves open, other than the first."""
 MAX_ELEMENTS = 1 << 26
+SMALLEST_PHOTOGRAPH = 32
+FEATURES = (1, False, 0.2), (3, False, 0.35), (7, False, 0.5), (17, False, 0.7), (29, True, 0.4)
+"""Sides in pixels, whether the channels differ, and strengths. Fine detail is faint and grey."""
 
 
 def _noise(random: np.random.Generator, shape: Sequence[int]) -> NDArray[np.float64]:
     """Of variance 1. For an image it has features of several sizes, as a photograph does."""
-    if len(shape) != 4:
+    if len(shape) != 4 or sorted(shape)[-2] < SMALLEST_PHOTOGRAPH:
         return random.standard_normal(shape)
-    total, sizes = np.zeros(shape), (1, 4, 16)
-    for size in sizes:
-        cells = [np.arange(extent) // (size if extent > 4 * size else 1) for extent in shape]
-        total += random.standard_normal([axis[-1] + 1 for axis in cells])[np.ix_(*cells)]
-    return total / math.sqrt(len(sizes))
+    total = np.zeros(shape)
+    for size, colour, strength in FEATURES:
+        cells = [
+            np.arange(extent)
+            // (size if extent >= SMALLEST_PHOTOGRAPH else 1 if colour else extent)
+            for extent in shape
+        ]
+        total += strength * random.standard_normal([axis[-1] + 1 for axis in cells])[np.ix_(*cells)]
+    return total / math.hypot(*(strength for _, _, strength in FEATURES))
 
 
 def _make_array(random: np.random.Generator, wanted: Input, given: Range) -> NDArray[Any]:

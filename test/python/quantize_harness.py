@@ -16,6 +16,8 @@ def normal(seed, *shape):
 
 
 IMAGES = normal(0, 24, 3, 8, 8)
+HELD_BACK = IMAGES[3::4]
+"""Those that judge a result, and do not calibrate."""
 
 
 def small_cnn(batch="N", opset=17):
@@ -118,7 +120,9 @@ class Quantized:
 
 
 def quantize(model, folder, data=IMAGES, **options):
+    """For the target that adds nothing to the recipe, unless another is given."""
     source = save(model, folder) if isinstance(model, onnx.ModelProto) else model
+    options = {"target": "generic"} | options
     report = qfuse.quantize(source, folder / "int8.onnx", data, **options)
     onnx.checker.check_model(folder / "int8.onnx", full_check=True)
     return Quantized(source, folder / "int8.onnx", report)

@@ -2,10 +2,24 @@
 
 from collections import Counter
 
+import numpy as np
 import onnx
 import onnxruntime
 
 FLOAT_LAYERS = ["Conv", "ConvTranspose", "FusedConv", "FusedGemm", "FusedMatMul", "Gemm", "MatMul"]
+
+
+def load_as_user(path):
+    """A session with the default options that matter."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(path, options)
+
+
+def relative_error(want, got):
+    want, got = np.float64(want), np.float64(got)
+    return np.linalg.norm(got - want) / np.linalg.norm(want)
 
 
 class Optimized:
@@ -24,9 +38,5 @@ class Optimized:
         self.path = path
 
     def run(self, x):
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        # Keeps sums from saturating on a processor without VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        session = onnxruntime.InferenceSession(self.path, options)
+        session = load_as_user(self.path)
         return session.run(None, {session.get_inputs()[0].name: x})

@@ -181,7 +181,16 @@ def test_every_way_to_give_an_input(command):
     np.savez("all.npz", input=SAMPLES[0])
     np.save("fortran.npy", np.asfortranarray(SAMPLES[0]))
     np.save("big=endian.npy", SAMPLES[0].astype(">f4"))
-    for given in "input=x.npy", "all.npz", "fortran.npy", "big=endian.npy":
+    Path("epoch=3").mkdir()
+    np.save("epoch=3/x.npy", SAMPLES[0])
+    for given in (
+        "input=x.npy",
+        "input=epoch=3/x.npy",
+        "epoch=3/x.npy",
+        "all.npz",
+        "fortran.npy",
+        "big=endian.npy",
+    ):
         command(f"run net.qfx --input {given} -o y.npz --device sim")
         np.testing.assert_array_equal(np.load("y.npz")["logits"], expected)
 

@@ -52,6 +52,22 @@ def test_learned_ranges(shape, axis, relu):
         assert_same(fake_quantize(x, *grid, axis=axis, low=-8, high=7, relu=relu), theirs, operands)
 
 
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize(("shape", "axis"), SHAPES)
+def test_a_device_without_kernels_gets_the_same(shape, axis, relu, monkeypatch):
+    operands = sample(shape, shape[axis])
+    options = {"axis": axis, "low": -8, "high": 7, "relu": relu}
+    theirs = fake_quantize(*operands, **options)
+    monkeypatch.setattr("qfuse.torch._ops._has_kernels", lambda device: False)
+    monkeypatch.delattr("qfuse._core.fake_quantize")
+    ours = fake_quantize(*operands, **options)
+    monkeypatch.undo()
+    outer = torch.randn_like(theirs)
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+    gradients = [torch.autograd.grad(y, operands, outer) for y in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=5e-3, rtol=1e-4)
+
+
 def test_other_scales_differ_only_at_ties():
     x, scale = torch.randn(1_000_000) * 9, 0.1
     ours = fake_quantize(x, torch.tensor(scale))

@@ -90,7 +90,7 @@ def test_a_concat_becomes_a_copy(tmp_path):
         **{f"s{n}": np.float32(0.02 + 0.005 * n) for n in range(4)},
     )
     result = optimize(model, tmp_path, target=TARGET)
-    assert causes(result.source) == {"concat-scales"}
+    assert causes(result.source) == {"concat-scales", "saturating-sums"}
     assert Optimized(result.source, tmp_path).ops["QLinearConcat"] == 1
     ops = Optimized(result.path, tmp_path).ops
     assert (ops["QLinearConcat"], ops["Concat"], ops["QuantizeLinear"]) == (0, 1, 1)

@@ -19,7 +19,7 @@ def test_awkward_files_keep_their_meaning(tmp_path):
         print(name)
         stress_corpus.write(tmp_path, name, model)
         result = optimize(tmp_path / f"{name}.onnx", tmp_path)
-        unfoldable = name in ("initializer_inputs_overridable", "output_between_conv_and_bn")
+        unfoldable = name == "output_between_conv_and_bn"
         assert ("fold-batch-norm" in result.rules) != unfoldable
         if name == "duplicate_node_names":  # which ONNX Runtime refuses
             onnx.save(stress_corpus.base(), result.source)

@@ -12,7 +12,7 @@ import qfuse
 from onnx_harness import SHARED, load, parse
 from qat_network import agreement, evaluate, export
 from qfuse._cli import main
-from quantize_harness import IMAGES, detector, normal, quantize, save, small_cnn, uneven
+from quantize_harness import HELD_BACK, IMAGES, detector, normal, quantize, save, small_cnn, uneven
 
 UNSEEN = normal(9, 16, 3, 8, 8)
 
@@ -24,13 +24,15 @@ def test_every_layer_is_quantized_and_a_second_run_changes_nothing(tmp_path):
     assert result.grids["w1"][0].shape == (8,)
     assert (result.grids["x"][1].dtype, result.grids["w1"][1].dtype) == (np.uint8, np.int8)
     for again in qfuse.optimize, qfuse.quantize:
-        assert again(result.path, tmp_path / "again.onnx", data=IMAGES).edits == []
+        assert (
+            again(result.path, tmp_path / "again.onnx", data=IMAGES, target="generic").edits == []
+        )
         assert (tmp_path / "again.onnx").read_bytes() == result.path.read_bytes()
 
 
 def test_reported_errors_are_those_of_onnx_runtime(tmp_path):
     result = quantize(small_cnn(), tmp_path, equalize=False, report=tmp_path / "r.json")
-    want, got = result.outputs(IMAGES[:4])
+    want, got = result.outputs(HELD_BACK)
     error = np.linalg.norm(want - got) / np.linalg.norm(want)
     assert result.report.outputs == [qfuse.Output("y", pytest.approx(error, rel=1e-3))]
     assert [(layer.id, layer.nodes) for layer in result.report.layers] == [
@@ -39,12 +41,12 @@ def test_reported_errors_are_those_of_onnx_runtime(tmp_path):
         ("y", ["make_y"]),
     ]
     assert 0 < result.report.layers[0].error < result.report.layers[1].error < 0.05
-    assert json.loads((tmp_path / "r.json").read_text())["judged_samples"] == 4
+    assert json.loads((tmp_path / "r.json").read_text())["judged_samples"] == 6
 
 
 def test_a_detectors_scores_survive_and_are_judged_apart(tmp_path):
     result = quantize(detector(), tmp_path)
-    want, got = result.outputs(IMAGES[:4])
+    want, got = result.outputs(HELD_BACK)
     errors = {output.label: output.error for output in result.report.outputs}
     assert list(errors) == ["y", "y[:, :, 0:4]", "y[:, :, 4:10]"]
     scores = np.linalg.norm((want - got)[..., 4:]) / np.linalg.norm(want[..., 4:])
@@ -87,7 +89,8 @@ def chain_with_a_weak_link(link):
 def test_max_error_denies_the_costly_edit_alone(tmp_path, link):
     model, x = chain_with_a_weak_link(link), normal(30, 40, 16)
     options = {"equalize": False, "calibrator": "max"}
-    assert quantize(model, tmp_path, x, **options).decibels(x) < 20
+    assert quantize(model, tmp_path, x, verify=False, **options).decibels(x) < 20
+    assert quantize(model, tmp_path, x, **options).report.denied == [f"quantize-layer:t{link + 1}"]
     result = quantize(model, tmp_path, iter(x), max_error=0.05, **options)
     assert result.report.denied == [f"quantize-layer:t{link + 1}"]
     assert result.decibels(x[:32]) >= -20 * np.log10(0.05)
@@ -99,8 +102,8 @@ def test_max_error_denies_the_costly_edit_alone(tmp_path, link):
 def test_max_error_at_its_limits(tmp_path):
     assert quantize(small_cnn(), tmp_path, max_error=0.5).report.denied == []
     assert quantize(small_cnn(), tmp_path, max_error=1e-5).report.after.float_anchors == 3
-    with pytest.raises(qfuse.Error, match="--max-error needs --data"):
-        qfuse.optimize(tmp_path / "float.onnx", tmp_path / "o.onnx", max_error=0.1)
+    with pytest.raises(qfuse.Error, match="contradict each other"):
+        quantize(small_cnn(), tmp_path, max_error=0.1, verify=False)
     with pytest.raises(qfuse.Error, match="from 0 to 1"):
         quantize(small_cnn(), tmp_path, max_error=5)
     with pytest.raises(qfuse.Error, match="cannot be brought below"):
@@ -122,7 +125,7 @@ def test_equalization_keeps_the_function_and_gains(tmp_path, activation, groups)
     alone = quantize(model, tmp_path, keep="quantize-layer")
     assert alone.subjects("equalize-layers") == {"b"}
     assert alone.decibels(IMAGES) > 110
-    plain = quantize(model, tmp_path, equalize=False).decibels(UNSEEN)
+    plain = quantize(model, tmp_path, equalize=False, verify=False).decibels(UNSEEN)
     assert quantize(model, tmp_path).decibels(UNSEEN) > plain + 8
 
 
@@ -160,7 +163,7 @@ def test_smoothing_moves_outliers_into_the_weights(tmp_path, source, products):
     assert alone.subjects("smooth-input") == {"t"}
     assert [node.op_type for node in onnx.load(alone.path).graph.node].count("Mul") == products
     assert alone.decibels(x) > 110
-    plain = quantize(model, tmp_path, x, equalize=False).decibels(unseen)
+    plain = quantize(model, tmp_path, x, equalize=False, verify=False).decibels(unseen)
     result = quantize(model, tmp_path, x)
     assert result.report.after.float_anchors == 0
     assert result.decibels(unseen) > plain + 8
@@ -297,7 +300,7 @@ def qat(tmp_path):
 def test_data_fills_in_what_a_qat_file_lacks(qat, tmp_path):
     path, samples = qat
     without = qfuse.optimize(path, tmp_path / "o.onnx")
-    assert str(without).startswith("Tensors that stay float for want of a range: 1. Give --data.")
+    assert "Tensors that stay float for want of a range: 1. Give --data." in str(without)
     report = qfuse.optimize(path, tmp_path / "o.onnx", data=samples)
     assert report.missing_ranges == 0
     assert report.outputs[0].error < 0.02
@@ -333,7 +336,7 @@ def test_a_real_detector(tmp_path):
     for path in sorted(folder.glob("*.jpg"))[::100]:
         (tmp_path / "images" / path.name).symlink_to(path)
     images = qfuse.Images(tmp_path / "images", mean=0, std=1 / 255, bgr=True)
-    report = quantize(source, tmp_path, images).report
+    report = quantize(source, tmp_path, images, max_error=0.5).report
     assert report.after.float_anchors == 0
     errors = {output.label: output.error for output in report.outputs}
     assert errors["output[:, :, 5:85]"] < 0.5

@@ -186,7 +186,7 @@ def test_a_config_does_not_quantize_a_mask(apply):
 
 
 def test_equalization_rescues_weights_with_one_scale(apply):
-    plain = apply(config(), uneven("Relu(a)")).decibels(IMAGES)
+    plain = apply(config(), uneven("Relu(a)"), verify=False).decibels(IMAGES)
     assert apply(config(), uneven("Relu(a)"), equalize=True).decibels(IMAGES) > plain + 15
 
 
@@ -265,10 +265,12 @@ def test_aimets_own_configs(apply):
 def test_encodings_give_the_same_model_back(apply, tmp_path, version, symmetric):
     params = {"is_quantized": "True", "is_symmetric": symmetric}
     recipe, path = config({"per_channel_quantization": "True", "params": params}), tmp_path / "e"
-    first = apply(recipe, encodings=path, encodings_version=version, calibrator="percentile:99")
+    first = apply(
+        recipe, encodings=path, encodings_version=version, calibrator="percentile:99", verify=False
+    )
     expected = load(first.path).run(None, {"x": IMAGES})
     assert json.loads(path.read_text())["version"] == version
-    second = apply(config(), data=None, ranges=path)
+    second = apply(config(), data=None, ranges=path, verify=False)
     np.testing.assert_array_equal(load(second.path).run(None, {"x": IMAGES}), expected)
 
 

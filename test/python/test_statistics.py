@@ -95,7 +95,8 @@ def test_several_inputs(collect):
     for data, message in [
         (a, "an array for each of the inputs 'a', 'b'"),
         ({"a": a, "B": b}, "no array for the input 'b'; it has 'a', 'B'"),
-        ({"a": a, "b": b[:2]}, "the same number of samples"),
+        ({"a": a, "b": b[:2]}, "cannot run the model on the data"),
+        ({"a": a[:, None], "b": b[:2, None]}, "the same number of samples"),
         ({"a": a, "b": b + 5}, "cannot run the model on sample 0 of the data"),
     ]:
         with pytest.raises(qfuse.Error, match=message):
@@ -123,7 +124,7 @@ def poisoned(value):
     ("data", "message"),
     [
         (poisoned(np.nan), "sample 7 of the data holds NaN for the input 'x'"),
-        (poisoned(1e300), "sample 7 of the data holds an infinity"),
+        (poisoned(1e300), "sample 7 of the data holds values too large"),
         ([IMAGES[0], poisoned(np.nan)], "sample 7 of item 1 of the data holds NaN"),
         (IMAGES.transpose(0, 2, 3, 1), r"\[24, 8, 8, 3\] for the input 'x'.*\[samples, 3, 8, 8\]"),
         (IMAGES.astype(np.uint8), "is uint8, but the input 'x' is float32"),
@@ -146,7 +147,7 @@ def test_bad_files(collect, tmp_path):
         collect(folder)
     (folder / "cat.JPG").write_text("<html>")
     with pytest.raises(qfuse.Error, match=r"cannot read the image '.*cat\.JPG"):
-        collect(folder)
+        collect(qfuse.Images(folder, normalize="unit"))
     np.save(folder / "x.npy", IMAGES)
     (folder / "x.npy").write_bytes((folder / "x.npy").read_bytes()[:-9])
     with pytest.raises(qfuse.Error, match=r"x\.npy' is not a complete"):
@@ -177,7 +178,9 @@ def test_images(collect, photographs):
     folder, pixels = photographs
     unit = pixels / np.float32(255)
     usual = (unit - np.float32([0.485, 0.456, 0.406])) / np.float32([0.229, 0.224, 0.225])
-    assert collect(folder) == collect(usual.transpose(0, 3, 1, 2))
+    assert collect(qfuse.Images(folder, normalize="imagenet")) == collect(
+        usual.transpose(0, 3, 1, 2)
+    )
     assert collect(qfuse.Images(folder, mean=0.5, std=[1, 0.5, 1], bgr=True)) == collect(
         ((unit[..., ::-1] - 0.5) / np.float32([1, 0.5, 1])).transpose(0, 3, 1, 2)
     )
@@ -186,15 +189,17 @@ def test_images(collect, photographs):
     with pytest.raises(qfuse.Error, match="give --size"):
         collect(folder, raw)
     with pytest.raises(qfuse.Error, match="by 255"):
-        collect(qfuse.Images(folder, mean=[123.7, 116.3, 103.5]))
+        collect(qfuse.Images(folder, mean=[123.7, 116.3, 103.5], std=1))
 
 
 @pytest.mark.parametrize("mean", [["0.5,0.4,0.3"], ["0.5", "0.4", "0.3"], ["[0.5, 0.4, 0.3]"]])
 def test_image_options_on_the_command_line(collect, photographs, tmp_path, mean):
     folder = photographs[0]
-    expected = collect(qfuse.Images(folder, mean=[0.5, 0.4, 0.3]))
+    expected = collect(qfuse.Images(folder, mean=[0.5, 0.4, 0.3], std=1))
     arguments = ["calibrate", f"{tmp_path}/float.onnx", "-o", f"{tmp_path}/c.json"]
-    assert main([*arguments, "--data", str(folder), "--size", "8x8", "--mean", *mean]) == 0
+    assert (
+        main([*arguments, "--data", str(folder), "--size", "8x8", "--std=1", "--mean", *mean]) == 0
+    )
     assert (tmp_path / "c.json").read_text() == expected
 
 
@@ -208,11 +213,11 @@ def test_progress(collect, capsys):
 @pytest.mark.parametrize("calibrator", ["max", "percentile", "entropy", "mse", "tf_enhanced"])
 def test_one_file_serves_every_calibrator(collect, tmp_path, calibrator):
     collect(IMAGES)
-    direct = quantize(small_cnn(), tmp_path, calibrator=calibrator)
+    direct = quantize(small_cnn(), tmp_path, calibrator=calibrator, verify=False)
     assert direct.decibels(IMAGES) > 22
     expected = direct.path.read_bytes()
     stored = quantize(
-        small_cnn(), tmp_path, None, ranges=tmp_path / "s.json", calibrator=calibrator
+        small_cnn(), tmp_path, None, ranges=tmp_path / "s.json", calibrator=calibrator, verify=False
     )
     assert stored.path.read_bytes() == expected
 

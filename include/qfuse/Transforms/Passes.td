@@ -42,7 +42,8 @@ def ConvertGridsPass : QFuse_Pass<"convert-grids"> {
     over the same range; a Relu that only survived as its saturation is written out
     again. A weight is rounded anew if its scales run along the wrong axis, if its
     zero points are not allowed, or if its codes exceed `max_weight_code`. Codes
-    that the model takes or returns as plain integers stay as they are.
+    that the model takes or returns as plain integers stay as they are. For a
+    symmetric target, other constants such as tables are rounded anew too.
 
     | Rule | Kind |
     |---|---|
@@ -108,9 +109,12 @@ def ApplyRecipePass : QFuse_PlacingPass<"apply-recipe", [
     the weights are multiplied by. The division is folded into the layer or norm
     before, or else written as a product.
 
+    An embedding table that is also the weight of a product shares that
+    product's codes (`quantize-table`).
+
     | Rule | Kind |
     |---|---|
-    | `quantize-layer`, `quantize-tensor` | requantizing |
+    | `quantize-layer`, `quantize-tensor`, `quantize-table` | requantizing |
     | `equalize-layers` | rounding; requantizing across a Clip with an upper bound |
     | `smooth-input` | rounding |
     | `quantize-bias` | rounding; `keep` cannot deny it |
@@ -209,8 +213,9 @@ def LegalizePass : QFuse_CalibratedPass<"legalize"> {
     | `transpose-to-conv` | Writes a transposed convolution whose windows do not overlap as a 1x1 convolution and a shuffle | rounding |
     | `limit-pairs` | With `max_pair_sum`: shrinks the pairs of weights that exceed it, or widens their channel's scale, if the weight then changes by at most 2% | requantizing |
     | `convert-weight` | Otherwise stores such a weight as uint8 | exact |
-    | `shield` | Puts a LeakyRelu of slope 1 before an op that ONNX Runtime would run wrongly on integers: a layer with a float weight, with a float16 bias or with one that overflows int32; an average pool with dilations, or one that counts padding and rounds up | exact |
+    | `shield` | Puts a LeakyRelu of slope 1 before an op that ONNX Runtime would run wrongly on integers: a layer with a float weight, with a float16 bias or with one that overflows int32; an average pool with dilations, or one that counts padding and rounds up; a product with scales per row on its left, or per column of a stack | exact |
     | `matmul-to-gemm` | Gives a product on tokens its bias, and folds alpha and beta away | rounding |
+    | `restore-layer` | Undoes `pad-channels`, and `matmul-to-gemm` before a pointwise op | exact; rounding |
   }];
 }
 

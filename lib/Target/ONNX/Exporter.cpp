@@ -3,6 +3,7 @@
 #include "Exporter.h"
 
 #include "ModelFile.h"
+#include "Node.h"
 #include "Records.h"
 #include "Types.h"
 #include "qfuse/Dialect/Names.h"
@@ -153,16 +154,63 @@ std::vector<Operation *> Exporter::flatten(Block &body, ValueRange probes) {
   }
   std::ranges::reverse(live);
   gatherCasts(body, live);
+  for (Operation *op : live)
+    if (getCommutingOpType(op) == "Gather")
+      if (auto table = resolve(op->getOperand(0)).getDefiningOp<ConstantOp>();
+          table && table.getType().getRank() == 2)
+        tables.insert(table);
   slots.reserve(live.size());
   return live;
 }
 
+static bool isTransposeOf(StringRef a, StringRef b, size_t rows,
+                          size_t columns) {
+  size_t width = a.size() / rows / columns;
+  for (size_t row = 0; row < rows; ++row)
+    for (size_t column = 0; column < columns; ++column)
+      if (a.substr((row * columns + column) * width, width) !=
+          b.substr((column * rows + row) * width, width))
+        return false;
+  return true;
+}
+
+/// Import folds the Transpose by which a layer reads an embedding table.
+/// Writing it again keeps the file from holding the table twice. Returns no
+/// slot for any other constant.
+Slot Exporter::transposeTable(ConstantOp op) {
+  constexpr int64_t minElements = 4096;
+  RankedTensorType type = op.getType();
+  DataType element = getDataType(type);
+  if (type.getRank() != 2 || type.getNumElements() < minElements ||
+      tables.contains(op) || getBits(element) < 8 ||
+      (opsets.floatMoves && isInteger(element)))
+    return Slot::None;
+  int64_t rows = type.getDimSize(0), columns = type.getDimSize(1);
+  for (auto table : llvm::map_range(tables, llvm::CastTo<ConstantOp>)) {
+    if (getDataType(table.getType()) != element ||
+        table.getType().getShape() != ArrayRef({columns, rows}) ||
+        !isTransposeOf(getBytes(op), getBytes(table), rows, columns))
+      continue;
+    Slot source = getSlot(table),
+         slot = writer.addTensor(getName(op), "constant");
+    addAttribute(writer.addNode("Transpose", source, slot), "perm",
+                 ArrayRef<int64_t>{1, 0});
+    return slot;
+  }
+  return Slot::None;
+}
+
 Slot Exporter::getSlot(Value value) {
   value = resolve(value);
-  Slot &slot = slots[value];
+  if (Slot known = slots.lookup(value); known != Slot::None)
+    return known;
+  Operation *op = value.getDefiningOp();
+  Slot transposed = isa_and_present<ConstantOp>(op)
+                        ? transposeTable(cast<ConstantOp>(op))
+                        : Slot::None;
+  Slot &slot = slots[value] = transposed;
   if (slot != Slot::None)
     return slot;
-  Operation *op = value.getDefiningOp();
   if (auto constant = dyn_cast_if_present<ConstantOp>(op))
     return slot =
                getConstant(getName(value), getDataType(value.getType()),

@@ -6,6 +6,7 @@
 #include "GraphWriter.h"
 #include "Opsets.h"
 #include "qfuse/Dialect/Ops.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/StringSaver.h"
 
 namespace qfuse::onnxio {
@@ -57,6 +58,7 @@ public:
 
 private:
   void inlineOps(mlir::Block &block, std::vector<mlir::Operation *> &ops);
+  Slot transposeTable(ConstantOp op);
   void gatherCasts(mlir::Block &body, std::vector<mlir::Operation *> &ops);
 
   llvm::DenseMap<mlir::Value, mlir::Value> aliases;
@@ -65,6 +67,8 @@ private:
       mlir::Value>
       casts;
   llvm::DenseSet<mlir::Value> readValues;
+  /// The matrices that a Gather reads.
+  llvm::SmallSetVector<mlir::Operation *, 4> tables;
   llvm::DenseMap<mlir::Value, Slot> slots;
   llvm::SmallVector<std::pair<Slot, Slot>> copies;
 

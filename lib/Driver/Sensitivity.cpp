@@ -15,8 +15,12 @@ using namespace qfuse;
 using llvm::Error;
 using llvm::Expected;
 
-/// The runs for each batch, to within a factor of two.
-constexpr size_t maxRuns = 96;
+/// The runs for each batch: of all cuts, to within a factor of two, and then of
+/// single cuts from the costliest of those runs.
+constexpr size_t maxRuns = 64, maxSingleRuns = 48;
+
+/// Neighbours in the list of the cuts that deviate.
+using Run = ArrayRef<size_t>;
 
 /// Returns the name of the addend.
 static std::string inject(ModuleOp module, const Cut &cut) {
@@ -39,7 +43,7 @@ static std::string inject(ModuleOp module, const Cut &cut) {
 }
 
 /// Splits `indices` into runs. A cut whose own error is large runs alone.
-static std::vector<ArrayRef<size_t>> share(ArrayRef<size_t> indices,
+static std::vector<Run> share(ArrayRef<size_t> indices,
                                            ArrayRef<Cut> cuts) {
   auto weigh = [&](size_t index) {
     return std::sqrt(std::min(cuts[index].error, 1.));
@@ -47,7 +51,7 @@ static std::vector<ArrayRef<size_t>> share(ArrayRef<size_t> indices,
   double most = indices.size() <= maxRuns
                     ? 0
                     : llvm::sum_of(llvm::map_range(indices, weigh)) / maxRuns;
-  std::vector<ArrayRef<size_t>> runs;
+  std::vector<Run> runs;
   while (!indices.empty()) {
     size_t count = 1;
     for (double sum = weigh(indices.front());
@@ -59,53 +63,75 @@ static std::vector<ArrayRef<size_t>> share(ArrayRef<size_t> indices,
   return runs;
 }
 
-Expected<std::vector<double>>
-qfuse::measureSensitivity(Job &job, ModuleOp baseline, ArrayRef<Cut> cuts,
-                          ArrayRef<size_t> batches) {
-  static constexpr float zero = 0;
-  std::vector<size_t> indices;
+namespace {
+class Injector {
+public:
+  Injector(Job &job, ArrayRef<Cut> cuts, ArrayRef<size_t> batches)
+      : costs(cuts.size()), job(job), cuts(cuts), batches(batches) {}
+
+  Error prepare(ModuleOp baseline);
+  /// Sets the costs of the cuts of `runs`.
+  Error measure(ArrayRef<Run> runs);
+
+  std::vector<size_t> deviating;
+  std::vector<double> costs;
+  std::string path;
+
+private:
+  using Errors = std::vector<RelativeError>;
+  Error runOnce(Run run, size_t rank, ArrayRef<Host::Array> wanted,
+                Errors &errors);
+
+  Job &job;
+  ArrayRef<Cut> cuts;
+  ArrayRef<size_t> batches;
+  /// One for each of `deviating`.
   std::vector<Host::Feed> zeros;
+  SmallVector<std::optional<size_t>> positions;
+};
+} // namespace
+
+Error Injector::prepare(ModuleOp baseline) {
+  static constexpr float zero = 0;
   for (auto [index, cut] : llvm::enumerate(cuts))
     if (cut.error > 0) {
-      indices.push_back(index);
+      deviating.push_back(index);
       zeros.push_back({inject(baseline, cut), {zero}});
     }
-  std::vector<double> costs(cuts.size());
-  if (indices.empty())
-    return costs;
-  ArrayRef<Checkpoint> checkpoints = job.reference->checkpoints;
   Probes probes(baseline);
-  SmallVector<std::optional<size_t>> positions = probes.add(checkpoints);
-  Expected<std::string> path = probes.write(job.scratch);
-  if (!path)
-    return path.takeError();
+  positions = probes.add(job.reference->checkpoints);
+  return probes.write(job.scratch).moveInto(path);
+}
 
-  std::vector<ArrayRef<size_t>> runs = share(indices, cuts);
-  std::vector errors(runs.size(), std::vector<RelativeError>(positions.size()));
-  auto runAll = [&](size_t rank, ArrayRef<Host::Array> wanted) -> Error {
-    for (auto [run, own] : llvm::zip_equal(runs, errors)) {
-      std::vector<Host::Feed> feeds = zeros;
-      for (const size_t &index : run)
-        if (const Cut::Deviation &added = cuts[index].deviations[rank];
-            !added.values.empty())
-          feeds[&index - indices.data()].array = {added.values, added.shape};
-      auto compare = [&](ArrayRef<Host::Array> got, size_t) {
+Error Injector::runOnce(Run run, size_t rank, ArrayRef<Host::Array> wanted,
+                        Errors &errors) {
+  std::vector<Host::Feed> feeds = zeros;
+  for (const size_t &index : run)
+    if (const Cut::Deviation &added = cuts[index].deviations[rank];
+        !added.values.empty())
+      feeds[&index - deviating.data()].array = {added.values, added.shape};
+  return job.host->runWith(
+      path, batches[rank], feeds, [&](ArrayRef<Host::Array> got, size_t) {
         for (auto [error, position, checkpoint] :
-             llvm::zip_equal(own, positions, checkpoints))
+             llvm::zip_equal(errors, positions, job.reference->checkpoints))
           if (position)
             error.add(wanted[*position], got[*position], checkpoint.label.slice,
                       checkpoint.zeroPoint);
-      };
-      if (Error error = job.host->runWith(*path, batches[rank], feeds, compare))
-        return error;
-    }
-    return Error::success();
-  };
-  for (size_t rank : llvm::seq(batches.size()))
-    if (Error error = runWith(*job.host, *path, batches[rank], zeros,
-                              std::bind_front(runAll, rank)))
+      });
+}
+
+Error Injector::measure(ArrayRef<Run> runs) {
+  std::vector errors(runs.size(), Errors(positions.size()));
+  for (size_t rank : llvm::seq(runs.empty() ? 0 : batches.size())) {
+    auto runAll = [&](ArrayRef<Host::Array> wanted) -> Error {
+      for (auto [run, own] : llvm::zip_equal(runs, errors))
+        if (Error error = runOnce(run, rank, wanted, own))
+          return error;
+      return Error::success();
+    };
+    if (Error error = runWith(*job.host, path, batches[rank], zeros, runAll))
       return error;
-  job.scratch.remove(*path);
+  }
 
   // The cuts of a run share its cost by their own errors.
   for (auto [run, own] : llvm::zip_equal(runs, errors)) {
@@ -117,5 +143,36 @@ qfuse::measureSensitivity(Job &job, ModuleOp baseline, ArrayRef<Cut> cuts,
     for (size_t index : run)
       costs[index] = std::pow(worst * cuts[index].error, 2) / total;
   }
-  return costs;
+  return Error::success();
+}
+
+static std::vector<Run> splitCostliest(std::vector<Run> runs,
+                                       ArrayRef<double> costs) {
+  std::ranges::sort(runs, {}, [&](Run run) {
+    double cost = 0;
+    for (size_t index : run)
+      cost += costs[index];
+    return std::pair(-cost, run.front());
+  });
+  std::vector<Run> singles;
+  for (Run run : runs)
+    if (run.size() > 1 && singles.size() + run.size() <= maxSingleRuns)
+      for (const size_t &index : run)
+        singles.emplace_back(index);
+  return singles;
+}
+
+Expected<std::vector<double>>
+qfuse::measureSensitivity(Job &job, ModuleOp baseline, ArrayRef<Cut> cuts,
+                          ArrayRef<size_t> batches) {
+  Injector injector(job, cuts, batches);
+  if (Error error = injector.prepare(baseline))
+    return error;
+  std::vector<Run> runs = share(injector.deviating, cuts);
+  if (Error error = injector.measure(runs))
+    return error;
+  if (Error error = injector.measure(splitCostliest(runs, injector.costs)))
+    return error;
+  job.scratch.remove(injector.path);
+  return std::move(injector.costs);
 }

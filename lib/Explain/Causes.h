@@ -162,12 +162,13 @@ inline constexpr Cause biasScale{
     quantizedBias{"quantized-bias",
                   "Refused by some versions: a bias is int32.", "",
                   "Store the bias as floats.", EditKind::Exact},
-    productScales{
-        "product-scales",
-        "Refused: the runtime's integer product takes no scale per row on its "
-        "left, and none per column for a stack of matrices.",
-        "", "Keep the product in float, or give the constant one scale.",
-        EditKind::Exact},
+    productScales{"product-scales",
+                  "Refused, or left in float: the runtime's integer product "
+                  "takes no scale per row on its "
+                  "left, and none per column for a stack of matrices.",
+                  "",
+                  "Keep the product in float, or give the constant one scale.",
+                  EditKind::Exact},
     otherLayers{"other-layers",
                 "Not analysed: these nodes are or hold layers that qfuse only "
                 "passes through, such as an LSTM, a MatMulInteger, a "

@@ -1,5 +1,6 @@
 """One model in ONNX Runtime, which is imported when first needed."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ class Session:
     """Unless `optimized`, the runtime's own rewrites are off: some change a Q/DQ model's values."""
 
     def __init__(self, path: Path, optimized: bool = False) -> None:
+        # ONNX Runtime would report each model that it loads to its maker.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime as ort
 
         options = ort.SessionOptions()

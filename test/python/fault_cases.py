@@ -214,11 +214,11 @@ def with_scales(product, axis, *shape):
     return qdq(
         f"""(float[2, 8, 8] x) => (float[2, 8, 8] y) {{
             a = Pair(x, s, u)  w = DQ<axis = {axis}>(k, scales, zeros)
-            p = {product}  y = Pair(p, s, u)
+            y = {product}
         }}""",
-        k=codes(0, *shape),
+        k=codes(0, *shape).view(np.uint8) ^ 128,
         scales=np.linspace(0.002, 0.008, 8, dtype=np.float32),
-        zeros=np.zeros(8, np.int8),
+        zeros=np.full(8, 128, np.uint8),
     )
 
 

@@ -30,9 +30,13 @@ class Tensor:
 
 
 class RandomGraph:
-    def __init__(self, seed, without=()):
-        """`without` names ops and styles of quantizer to leave out."""
-        self.seed, self.without = seed, without
+    def __init__(self, seed, without=(), awkward=False):
+        """`without` names ops and styles of quantizer to leave out.
+
+        An `awkward` graph also has outlier channels, dead channels, int32 biases that an Add
+        applies, and pools that round up. `error_bounds` does not hold for it.
+        """
+        self.seed, self.without, self.awkward = seed, without, awkward
         self.x = np.random.default_rng(seed).standard_normal((1, 3, SIDE, SIDE), np.float32)
         # Built twice: without quantizers to measure ranges, then with them.
         self.values = None
@@ -55,6 +59,7 @@ class RandomGraph:
         self.nodes, self.constants, self.tensors = [], [], [Tensor("x", 3)]
         steps = [self.layer] * 3 + [self.concat, self.add, self.pair] * 2
         steps += [self.norm, self.activation, self.pool, self.split, self.move, self.maximum]
+        steps += [self.product, self.ceil_pool] * self.awkward
         for _ in range(self.random.integers(2, 9)):
             y = self.choose(*steps)(self.pick())
             if self.chance(0.3):
@@ -131,8 +136,10 @@ class RandomGraph:
         channels, kernel = self.choose(2, 3, 3, 4), self.choose(1, 1, 3)
         weight = self.random.normal(size=(channels, x.channels, kernel, kernel)) ** 3
         weight *= 1.5 / np.abs(weight).sum((1, 2, 3), keepdims=True)
+        if self.awkward:
+            weight[0] *= self.choose(1, 1, 30, 1e-7, 0)
         per_axis = self.opset >= 13 and self.chance(0.7)
-        scale = np.abs(weight).max((1, 2, 3) if per_axis else None) / 127
+        scale = np.maximum(np.abs(weight).max((1, 2, 3) if per_axis else None), 1e-9) / 127
         codes = np.round(weight / np.reshape(scale, (-1, 1, 1, 1)))
         axis = {"axis": 0} if per_axis else {}
         grid = self.constant(scale), self.constant(np.zeros_like(scale), np.int8)
@@ -148,8 +155,8 @@ class RandomGraph:
             self.random.normal(0, 0.3, channels),
             self.chance(0.3),
         )
-        if storage and x.step:
-            sums = np.float32(x.step) * np.float32(scale)
+        sums = np.float32(x.step) * np.float32(scale)
+        if storage and x.step and np.all(np.abs(bias) < 2**30 * sums):
             parts = self.constant(np.round(bias / sums), np.int32), self.constant(sums)
             inputs.append(self.node("DequantizeLinear", *parts, **axis))
         else:
@@ -158,6 +165,24 @@ class RandomGraph:
         y.rounds = True
         y = self.norm(y) if self.chance(0.6) else y
         return self.activation(y) if self.chance(0.6) else y
+
+    def product(self, x):
+        x, weight = self.pair(x), self.random.integers(-127, 128, (SIDE, SIDE))
+        scale, bias = np.float32(0.003), self.random.normal(0, 0.3, SIDE)
+        grid = self.constant(scale), self.constant(0, np.int8)
+        name = self.node("DequantizeLinear", self.constant(weight, np.int8), *grid)
+        y = self.emit("MatMul", [x.name, name], (x,))
+        sums = np.float32(x.step or 0.01) * scale
+        parts = self.constant(np.round(bias / sums), np.int32), self.constant(sums)
+        return self.emit("Add", [y.name, self.node("DequantizeLinear", *parts)], (y,))
+
+    def ceil_pool(self, x):
+        """From 4 x 4 to 2 x 2 with a last window that hangs over, and back."""
+        kind = self.choose("MaxPool", "AveragePool")
+        window = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}
+        window |= {"count_include_pad": self.choose(0, 1)} if kind == "AveragePool" else {}
+        small = self.node(kind, x.name, **window)
+        return self.emit("Resize", [small, self.constant([]), self.constant([1, 1, 2, 2])], (x,))
 
     def norm(self, x):
         gamma = self.random.uniform(0.5, 1, x.channels) * self.random.choice(

@@ -51,8 +51,8 @@ MODELS = {
     ),
     "MatMulInteger": (
         parse(
-            ROW
-            + "{ q, s, z = DynamicQuantizeLinear(x)  p = MatMulInteger(q, k, z)  y = Cast<to = 1>(p) }",
+            ROW + "{ q, s, z = DynamicQuantizeLinear(x)  p = MatMulInteger(q, k, z)"
+            "  y = Cast<to = 1>(p) }",
             k=codes(0, 32, 32),
         ),
         "other-layers",
@@ -61,8 +61,7 @@ MODELS = {
     ),
     "MatMulNBits": (
         parse(
-            ROW
-            + "{ y = com.microsoft.MatMulNBits<K = 32, N = 32, bits = 4, block_size = 32>(x, k, s) }",
+            ROW + "{ y = com.microsoft.MatMulNBits<K = 32, N = 32, block_size = 32>(x, k, s) }",
             microsoft=True,
             k=codes(0, 32, 1, 16).view(np.uint8),
             s=np.ones(32, np.float32),

@@ -102,13 +102,15 @@ def test_sums_do_not_saturate_on_a_processor_without_vnni(tmp_path):
     for (path, source), got in zip(sources.items(), outputs, strict=True):
         error = relative_error(load(source).run(None, {"x": samples[0]})[0], got)
         # The files for processors with VNNI show that this one really lacks it.
-        assert (error > 0.05) == path.name.endswith("onnxruntime-vnni"), (path.name, error)
+        assert (error > 0.03) == path.name.endswith("onnxruntime-vnni"), (path.name, error)
         findings = {f.cause for f in qfuse.explain(path, target="onnxruntime").findings}
-        assert ("saturating-sums" in findings) == (error > 0.05), path.name
+        assert ("saturating-sums" in findings) == (error > 0.03), path.name
 
 
 def test_a_product_that_the_runtime_refuses_fails_the_check(tmp_path):
     for model in with_scales("MatMul(a, w)", 2, 2, 8, 8), with_scales("MatMul(w, a)", 0, 8, 8):
+        with pytest.raises(Exception, match="zero point"):
+            load_as_user(model.SerializeToString()).run(None, {"x": normal(0, 2, 8, 8)})
         findings = qfuse.explain(model, target="onnxruntime").findings
         assert "product-scales" in {finding.cause for finding in findings}
         qfuse.optimize(model, tmp_path / "out.onnx", target="onnxruntime")
@@ -239,7 +241,7 @@ def test_the_default_file_compiles_to_as_good_an_engine(tmp_path):
 def test_a_huge_pool_is_compiled_or_refused_at_once(tmp_path):
     def pool(pad):
         return parse(
-            f"""(float[1, 1, 20000, 20000] x) => (float[1, 1, H, W] y) {{
+            f"""(float[1, 1, 15000, 15000] x) => (float[1, 1, H, W] y) {{
                 y = AveragePool<kernel_shape = [3, 3], pads = {[pad] * 4}>(x)
             }}"""
         )

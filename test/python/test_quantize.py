@@ -87,7 +87,7 @@ def chain_with_a_weak_link(link):
 
 @pytest.mark.parametrize("link", [1, 4, 8])
 def test_max_error_denies_the_costly_edit_alone(tmp_path, link):
-    model, x = chain_with_a_weak_link(link), normal(30, 40, 16)
+    model, x = chain_with_a_weak_link(link), np.tile(normal(30, 9, 16), (5, 1))
     options = {"equalize": False, "calibrator": "max"}
     assert quantize(model, tmp_path, x, verify=False, **options).decibels(x) < 20
     assert quantize(model, tmp_path, x, **options).report.denied == [f"quantize-layer:t{link + 1}"]
@@ -106,8 +106,11 @@ def test_max_error_at_its_limits(tmp_path):
         quantize(small_cnn(), tmp_path, max_error=0.1, verify=False)
     with pytest.raises(qfuse.Error, match="from 0 to 1"):
         quantize(small_cnn(), tmp_path, max_error=5)
+    qfuse.quantize(small_cnn(), tmp_path / "unsigned.onnx", IMAGES)
     with pytest.raises(qfuse.Error, match="cannot be brought below"):
-        quantize(uneven("Relu(a)"), tmp_path, max_error=0)
+        qfuse.optimize(
+            tmp_path / "unsigned.onnx", tmp_path / "o", target="tensorrt", max_error=1e-6
+        )
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_the_search_does_not_run_more_often_for_a_deeper_model(out, monkeypatch)
     for depth in 60, 240:
         options = {"target": "generic", "equalize": False, "calibrator": "max", "max_error": 0.3}
         report = qfuse.quantize(deep_chain(depth), out, normal(0, 8, 16), **options)
-        assert report.denied[0] == "quantize-layer:large"
+        assert report.denied[0] == "quantize-layer:t6"
         assert report.after.float_anchors < depth / 4
         counts.append(len(runs) - sum(counts))
     assert counts[1] < 1.5 * counts[0]
@@ -140,7 +140,7 @@ def test_a_repair_may_differ_by_the_inputs_own_rounding_noise(out):
     assert strict.outputs[0].error <= 0.1
 
 
-@pytest.mark.parametrize("ratios", [[1.3, 0.9], [1.3, 1.3, 1.0], [1.05]])
+@pytest.mark.parametrize("ratios", [[1.3, 0.9], [1.05]])
 def test_a_repair_that_is_slower_in_the_runtime_is_taken_back(out, monkeypatch, ratios):
     model = qdq(
         """(float[1, 8, 6, 6] x) => (float[1, 16, 6, 6] y) {

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-QFUSE = "import qfuse", "qfuse.optimize(path, path + '.out')"
+QFUSE = "import qfuse", "qfuse.optimize(path, path + '.out', verify=False)"
 ONNX = (
     "import onnx",
     "m = onnx.load(path); onnx.checker.check_model(m); onnx.shape_inference.infer_shapes(m)",

@@ -283,10 +283,10 @@ def _parser() -> argparse.ArgumentParser:
         _quantize,
         "quantize a float model",
         "OUT.onnx|M.qfx",
-        "float.onnx --data images -o int8.onnx",
+        "float.onnx --data images --normalize imagenet -o int8.onnx",
     )
     calibrate = command(
-        _calibrate, "collect or merge statistics", "S.json", "float.onnx --data images -o s.json"
+        _calibrate, "collect or merge statistics", "S.json", "float.onnx --data images --normalize imagenet -o s.json"
     )
     explain = command(
         _explain, "say why a Q/DQ model is slow", "", "qat.onnx --target tensorrt -o why.html"

@@ -1,5 +1,6 @@
 // Most new versions of an op only add types, or attributes whose defaults keep
-// the old meaning. `steps` lists all the others.
+// the old meaning. `steps` lists all the others, except OneHot: opset 11 gave its
+// negative indices the meaning that they always had in ONNX Runtime.
 
 #include "RaiseOpset.h"
 
@@ -260,21 +261,6 @@ constexpr Step steps[] = {
      [](Edit &edit) {
        moveToTypedInput(edit, "min", 1);
        moveToTypedInput(edit, "max", 2);
-     }},
-    {11, "OneHot",
-     [](Edit &edit) {
-       // A negative index used to select nothing, as one past the end does.
-       std::string indices = edit.add("integers", "Cast", edit.node.input(0));
-       addAttribute(edit.before.back(), "to", int64_t{TensorProto::INT64});
-       auto scalar = [&](StringRef role, int64_t value) {
-         return edit.add(role,
-                         Tensor::ofIntegers(TensorProto::INT64, {}, value));
-       };
-       std::string isNegative =
-           edit.add("is_negative", "Less", {indices, scalar("zero", 0)});
-       std::string past = scalar("past", INT32_MAX);
-       edit.setInput(0,
-                     edit.add("indices", "Where", {isNegative, past, indices}));
      }},
     {11, "Pad",
      [](Edit &edit) {

@@ -15,7 +15,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -60,7 +59,9 @@ class Transformer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norms[0](x)
-        q, k, v = (f(normed).reshape(-1, 16, 4, 16).transpose(1, 2) for f in (self.q, self.k, self.v))
+        q, k, v = (
+            f(normed).reshape(-1, 16, 4, 16).transpose(1, 2) for f in (self.q, self.k, self.v)
+        )
         mixed = (q @ k.transpose(2, 3) / 4).softmax(-1) @ v
         x = x + self.out(mixed.transpose(1, 2).reshape(-1, 16, 64))
         return x + self.down(nn.functional.gelu(self.up(self.norms[1](x))))
@@ -122,7 +123,9 @@ def with_brevitas(network: Network, samples: Tensor, path: Path) -> None:
     model = network(quantized(qnn.QuantConv2d), quantized(qnn.QuantLinear)).eval()
     with calibration_mode(model):
         model(samples)
-    export_onnx_qcdq(model, samples[:1], str(path), input_names=["x"], opset_version=17, dynamo=False)
+    export_onnx_qcdq(
+        model, samples[:1], str(path), input_names=["x"], opset_version=17, dynamo=False
+    )
 
 
 def feeds(samples: Tensor) -> list[dict[str, Any]]:
@@ -175,7 +178,10 @@ def judge(path: Path, samples: Tensor) -> list[str]:
     launches = len(qfuse.compile(path, engine).launches)
     got = [next(iter(qfuse.run(engine, feed, device="sim").outputs.values())) for feed in runs]
     counts = [
-        (qfuse.explain(each, target="onnxruntime").float_anchors, Optimized(each, path.parent).float_layers)
+        (
+            qfuse.explain(each, target="onnxruntime").float_anchors,
+            Optimized(each, path.parent).float_layers,
+        )
         for each in (path, path.with_suffix(".onnxruntime.onnx"))
     ]
     truth = "yes" if all(ours == theirs for ours, theirs in counts) else f"no: {counts}"

@@ -1,7 +1,7 @@
-"""Times fake quantization beside `x * 2`, and a training step of ResNet-18 beside other toolkits.
+"""Times fake quantization beside `x * 2`, and training steps beside float and other toolkits.
 
-Needs torchvision, and takes aimet-torch, nvidia-modelopt and torchao where they are installed.
-The candidates take turns, and each gets its median time.
+Needs torchvision and transformers. It takes aimet-torch, nvidia-modelopt and torchao where they
+are installed. The candidates take turns, and each gets its median time.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def time_ops(shape: tuple[int, ...]) -> None:
     race(passes | {"x * 2, forward only": functions["x * 2"]}, 21)
 
 
-def with_qfuse(network: nn.Module, x: Tensor, **options: object) -> nn.Module:
+def with_qfuse(network: nn.Module, x: object, **options: object) -> nn.Module:
     model = qfuse.torch.prepare(network, **options)
     qfuse.torch.calibrate(model, [x])
     return model
@@ -129,6 +129,27 @@ def time_steps(rounds: int) -> None:
     race(steps, rounds)
 
 
+def time_transformer_steps(rounds: int) -> None:
+    from transformers import DistilBertConfig, DistilBertForSequenceClassification
+
+    network = DistilBertForSequenceClassification(DistilBertConfig())
+    mask = torch.arange(128) < torch.randint(32, 129, [16, 1])
+    batch = {"input_ids": torch.randint(30000, [16, 128]), "attention_mask": mask.long()}
+
+    def step(model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        optimizer.zero_grad()
+        model(**batch, labels=torch.arange(16) % 2).loss.backward()
+        optimizer.step()
+
+    models = {"Float": network, "qfuse, per channel": with_qfuse(network, batch)}
+    steps: dict[str, Callable[[], object]] = {
+        name: partial(step, model.train(), torch.optim.SGD(model.parameters(), 1e-6, 0.9))
+        for name, model in models.items()
+    }
+    print("\n| A step of DistilBERT on 16 padded sequences of 128 | Time |")
+    race(steps, rounds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=11, help="of training steps")
@@ -137,6 +158,7 @@ def main() -> None:
     for shape in (16, 64, 56, 56), (64, 64, 56, 56):
         time_ops(shape)
     time_steps(rounds)
+    time_transformer_steps(rounds)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 #include "Models.h"
 #include "Repair.h"
 #include "qfuse/Analysis/ScaleClasses.h"
+#include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 #include "qfuse/Driver/Driver.h"
 #include "qfuse/Support/Files.h"
@@ -14,6 +15,8 @@ namespace json = llvm::json;
 static void addNodeNames(Operation *op, json::Array &names) {
   for (StringAttr name : getNodeNames(op->getLoc()))
     names.push_back(toText(name));
+  if (op->hasTrait<OpTrait::ReturnLike>())
+    names.push_back("");
 }
 
 static json::Object describe(QuantizeOp op, size_t grid) {
@@ -60,27 +63,46 @@ static json::Object describe(Block &body, const Target &target) {
     return source ? source.getInput() : Value();
   };
   for (auto layer : body.getOps<WeightedOpInterface>()) {
-    Value weight = getCodes(layer.getWeightMutable());
-    if (!weight || gridOf.contains(weight))
-      continue;
-    json::Array nodes;
+    std::array codes = {getCodes(layer.getInputMutable()),
+                        getCodes(layer.getWeightMutable())};
+    json::Array nodes, operands;
     addNodeNames(layer, nodes);
-    auto input = gridOf.find(getCodes(layer.getInputMutable()));
-    layers.push_back(json::Object{
-        {"nodes", std::move(nodes)},
-        {"per_channel", !Grid::of(weight).isPerTensor()},
-        {"max", std::min(target.getMaxWeightCode(layer), INT8_MAX)},
-        {"input",
-         input == gridOf.end() ? json::Value(nullptr) : input->second}});
+    for (Value own : codes) {
+      if (own && isConstant(own))
+        operands.push_back(json::Object{
+            {"per_channel", !Grid::of(own).isPerTensor()},
+            {"max", std::min(target.getMaxWeightCode(layer), INT8_MAX)}});
+      else if (auto found = gridOf.find(own); found != gridOf.end())
+        operands.push_back(json::Object{{"grid", found->second}});
+      else
+        operands.push_back(json::Object());
+    }
+    layers.push_back(json::Object{{"nodes", std::move(nodes)},
+                                  {"operands", std::move(operands)}});
   }
   return json::Object{{"grids", std::move(grids)},
                       {"quantizers", std::move(quantizers)},
                       {"layers", std::move(layers)}};
 }
 
+static json::Array listFloatLayers(const Report &report) {
+  json::Array layers;
+  for (const Report::Entry &refusal : report.refusals) {
+    StringRef reason = refusal.reason;
+    reason.consume_front("it stays float: ");
+    if (refusal.getRule() == "quantize-layer")
+      layers.push_back(json::Object{
+          {"nodes", json::Array(llvm::map_range(refusal.nodes, toText))},
+          {"reason", toText(reason)}});
+  }
+  return layers;
+}
+
 llvm::Expected<std::string> qfuse::placeQuantizers(StringRef input,
                                                    PipelineOptions options) {
-  options.keep.append({"fuse", "shield"});
+  // These would hide which of the model's nodes read a quantizer.
+  options.keep.append({"absorb-clamp", "fuse", "matmul-to-gemm", "pad-channels",
+                       "shield", "transpose-to-conv"});
   std::string text;
   if (llvm::Error error =
           withModel(input, {.freezeDefaults = true}, [&](ModuleOp module) {
@@ -94,7 +116,7 @@ llvm::Expected<std::string> qfuse::placeQuantizers(StringRef input,
             json::Object placement =
                 describe(getBody(module),
                          *Target::load(options.target, module.getLoc()));
-            placement["missing_ranges"] = report->missingRanges;
+            placement["floats"] = listFloatLayers(*report);
             text = llvm::formatv("{0}", json::Value(std::move(placement)));
             return success();
           }))

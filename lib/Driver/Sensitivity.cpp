@@ -43,8 +43,7 @@ static std::string inject(ModuleOp module, const Cut &cut) {
 }
 
 /// Splits `indices` into runs. A cut whose own error is large runs alone.
-static std::vector<Run> share(ArrayRef<size_t> indices,
-                                           ArrayRef<Cut> cuts) {
+static std::vector<Run> share(ArrayRef<size_t> indices, ArrayRef<Cut> cuts) {
   auto weigh = [&](size_t index) {
     return std::sqrt(std::min(cuts[index].error, 1.));
   };

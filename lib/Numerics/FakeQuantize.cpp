@@ -27,23 +27,26 @@ template <Pass Kind, bool Across>
 [[gnu::always_inline]] static inline void
 processLanes(const FakeQuantization &job, Run run, float *__restrict byScale,
              float *__restrict byZeroPoint) {
-  const float *__restrict input = job.input + run.begin;
+  const float *input = job.input + run.begin;
   const float *__restrict gradient =
       Kind == Pass::BackwardWithGrid ? job.gradient + run.begin : nullptr;
   uint8_t *__restrict mask =
       Kind == Pass::ForwardWithMask ? job.mask + run.begin : nullptr;
-  float *__restrict result = job.result + run.begin;
+  float *result = job.result + run.begin;
   const float *scales = job.scales + run.channel,
               *zeroPoints = job.zeroPoints + run.channel;
   float min = job.min, max = job.max;
   float floor = job.isRectified ? 0 : -INFINITY;
+  // The result may take the input's place.
+  QFUSE_INDEPENDENT
   for (size_t i = 0; i < run.size; ++i) {
     float scale = scales[Across ? i : 0],
           zeroPoint = zeroPoints[Across ? i : 0];
     // In this order of comparisons a NaN stays one.
-    float steps = std::max(input[i], floor) / scale, rounded = std::rint(steps);
+    float x = input[i], steps = std::max(x, floor) / scale,
+          rounded = std::rint(steps);
     float kept = std::min(std::max(rounded, min - zeroPoint), max - zeroPoint);
-    bool isInside = kept == rounded, passes = isInside && input[i] > floor;
+    bool isInside = kept == rounded, passes = isInside && x > floor;
     if constexpr (Kind == Pass::ForwardWithMask)
       mask[i] = passes;
     if constexpr (Kind == Pass::BackwardWithGrid) {

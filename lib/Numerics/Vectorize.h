@@ -10,4 +10,11 @@
 #define QFUSE_VECTORIZED
 #endif
 
+/// Before a loop: no iteration reads what another writes.
+#ifdef __clang__
+#define QFUSE_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define QFUSE_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 #endif // QFUSE_LIB_NUMERICS_VECTORIZE_H

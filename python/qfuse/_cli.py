@@ -286,7 +286,10 @@ def _parser() -> argparse.ArgumentParser:
         "float.onnx --data images --normalize imagenet -o int8.onnx",
     )
     calibrate = command(
-        _calibrate, "collect or merge statistics", "S.json", "float.onnx --data images --normalize imagenet -o s.json"
+        _calibrate,
+        "collect or merge statistics",
+        "S.json",
+        "float.onnx --data images --normalize imagenet -o s.json",
     )
     explain = command(
         _explain, "say why a Q/DQ model is slow", "", "qat.onnx --target tensorrt -o why.html"

@@ -112,3 +112,15 @@ func.func @constant_addend(%x: !f) -> !f {
   %2 = qfuse.add %x, %1 : (!f, !f) -> !f
   return %2 : !f
 }
+
+// A symmetric target takes no zero point, not even in a table.
+// CHECK-LABEL: func @asymmetric_table(
+// ORT-NEXT:      qfuse.constant {{.*}}<u8:f32, 1.2{{[0-9e+]+}}>
+// TRT-NEXT:      qfuse.constant dense<{{\[}}[0, 127], [50, 100]]> {{.*}}<i8:f32, 2.5{{[0-9e+]+}}>
+// EXACT-NEXT:    qfuse.constant {{.*}}<u8:f32, 1.2{{[0-9e+]+}}>
+func.func @asymmetric_table() -> !f {
+  %0 = qfuse.constant dense<[[0, 255], [100, 200]]> : tensor<2x2xui8> as !relu
+  %1 = qfuse.dequantize %0 : !relu to !f
+  %2 = qfuse.transpose %1 permutation [1, 0] : !f to !f
+  return %2 : !f
+}

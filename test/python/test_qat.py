@@ -28,6 +28,10 @@ NETWORKS = {
 }
 
 
+def weight_grids(model):
+    return {name.partition("/")[0]: index for name, index in model.plan.weights.items()}
+
+
 def weight_codes(path):
     tensors = map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer)
     return [array for array in tensors if array.dtype == np.int8 and array.ndim > 1]
@@ -68,7 +72,7 @@ def test_a_config_decides(tmp_path):
     )
     model = calibrated(Tangle(), X, config=config, target="generic")
     assert {grid.size for grid in model.plan.grids} == {1}
-    assert len(model.plan.results) > len(calibrated(Tangle(), X).plan.results)
+    assert len(model.plan.grids) > len(calibrated(Tangle(), X).plan.grids)
 
 
 def test_training(tmp_path):
@@ -99,8 +103,8 @@ def test_autocast_channels_last_and_compile():
 
 def test_choices_per_layer(tmp_path):
     model = calibrated(Tangle(), X, per_tensor="in*", exclude="head", weight_bits=4)
-    sizes = {site: model.plan.grids[index].size for site, index in model.plan.weights.items()}
-    assert (sizes["inner/conv2d#0"], sizes["up/conv_transpose2d#0"], len(sizes)) == (1, 16, 5)
+    sizes = {path: model.plan.grids[index].size for path, index in weight_grids(model).items()}
+    assert (sizes["inner"], sizes["up"], len(sizes)) == (1, 16, 5)
     export(model, tmp_path / "m.onnx", X)
     assert {np.abs(codes).max() for codes in weight_codes(tmp_path / "m.onnx")} == {7}
     with pytest.raises(qfuse.Error, match="'tail' matches no module"):
@@ -115,11 +119,21 @@ def test_checkpoints(tmp_path):
     assert torch.equal(fresh.eval()(X), model.eval()(X))
 
 
-def test_the_frozen_checkpoint_of_version_1():
-    stored = torch.load(Path(__file__).parent / "Inputs/checkpoint-1.pt", weights_only=True)
-    model = prepare(Tangle())
-    model.load_state_dict(stored["state"])
-    assert agreement(stored["y"].numpy(), model.eval()(stored["x"]).detach().numpy()) > 50
+@pytest.mark.parametrize("version", [1, 2])
+def test_frozen_checkpoints(version, tmp_path):
+    stored = torch.load(
+        Path(__file__).parent / f"Inputs/checkpoint-{version}.pt", weights_only=True
+    )
+    first, model = prepare(Tangle()), prepare(Tangle())
+    first.load_state_dict(stored["state"])
+    # It can be saved again before it has run, and after.
+    for _ in range(2):
+        model.load_state_dict(first.state_dict())
+        assert agreement(stored["y"].numpy(), model.eval()(stored["x"]).detach().numpy()) > 50
+        copy.deepcopy(first)(stored["x"])
+        first.eval()(stored["x"])
+    export(model, tmp_path / "m.onnx", stored["x"])
+    assert assert_layers_agree(model, tmp_path / "m.onnx", stored["x"]) >= 6
 
 
 class Branching(nn.Module):
@@ -141,7 +155,7 @@ class Repeating(nn.Module):
 
 def test_a_layer_that_runs_twice_has_one_grid():
     weights = calibrated(Repeating(), X).plan.weights
-    assert weights["conv/conv2d#0"] == weights["conv/conv2d#1"]
+    assert (len(weights), len(set(weights.values()))) == (2, 1)
 
 
 def test_a_failed_capture_names_the_module_and_line():
@@ -161,7 +175,7 @@ def test_adaround_survives_into_the_file(tmp_path):
     assert agreement(truth, model(unseen).detach().numpy()) > agreement(truth, nearest) + 3
 
     export(model, tmp_path / "m.onnx", unseen)
-    scale = model.get_scales()[model.plan.weights["inner/conv2d#0"]]
+    scale = model.get_scales()[weight_grids(model)["inner"]]
     codes = (model.model.inner.weight / scale.view(-1, 1, 1, 1)).detach().numpy()
     assert any(
         c.shape == codes.shape and np.allclose(c, codes) for c in weight_codes(tmp_path / "m.onnx")
@@ -203,8 +217,9 @@ def test_ranges_of_a_checkpoint_go_into_a_plan():
         "stem._weight_quantizer._amax": torch.full((16, 1, 1, 1), 1.27),
     }
     load_amax(model, ranges)
-    scales, plan = model.get_scales(), model.plan
-    assert scales[plan.results["input:0"]].item() == pytest.approx(0.1)
-    assert scales[plan.weights["stem/conv2d#0"]].tolist() == pytest.approx([0.01] * 16)
+    scales, stem = model.get_scales(), weight_grids(model)["stem"]
+    assert scales[model.plan.operands["stem/conv2d#1:0"][0]].item() == pytest.approx(0.1)
+    assert not model.plan.grids[stem].follows
+    assert scales[stem].tolist() == pytest.approx([0.01] * 16)
     with pytest.raises(qfuse.Error, match="no _amax"):
         load_amax(model, Tangle().state_dict())

@@ -1,7 +1,5 @@
 """Small networks to train, and the comparison of an exported file with its model."""
 
-from contextlib import contextmanager
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,7 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 import qfuse.torch
-from qfuse.torch._model import Quantizing
+from qfuse.torch._passes import Pass
+from qfuse.torch._quantizing import Quantizing
 
 
 class Tangle(nn.Module):
@@ -58,45 +57,79 @@ def train(model, x, steps=2, rate=1e-3):
     return losses
 
 
-@contextmanager
-def replacing(quantize):
-    original = Quantizing.quantize
-    Quantizing.quantize = lambda self, *args, **kwargs: quantize(self, original, *args, **kwargs)
-    try:
-        yield
-    finally:
-        Quantizing.quantize = original
+class Spy(Quantizing):
+    """A pass that shows `visit(name, x)` each operand, rounded or not, and goes on with its result."""
+
+    def __init__(self, model, visit):
+        super().__init__(model.model, model.plan, model.scales, model.zero_points)
+        self.show = visit
+
+    def visit(self, call, site):
+        return Pass.visit(self, call, site)
+
+    def visit_operand(self, name, x):
+        return self.show(name, super().visit_operand(name, x))
 
 
-def assert_layers_agree(model, path, x):
-    """Each quantizer of `model` is within a step of the file's, whose values then go on.
-
-    Returns how many there are.
-    """
-    exported = onnx.load(path)
-    names = [n.output[0] for n in exported.graph.node if n.op_type == "QuantizeLinear"]
-    exported.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+def open_plainly(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(exported.SerializeToString(), options)
-    y, *codes = session.run(None, {session.get_inputs()[0].name: x.numpy()})
-    by_name, seen = dict(zip(names, codes, strict=True)), set()
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
-    def compare(self, original, name, index, *args, **kwargs):
-        own = original(self, name, index, *args, **kwargs)
-        if index is None or name in self.plan.weights:
-            return own
-        (key,) = {f"{name}/result/codes", f"{name}/operand/codes"} & by_name.keys() or [None]
-        if key is None:
-            # Equal quantizers of one tensor have been merged.
-            return own
-        seen.add(key)
-        steps = torch.from_numpy(np.float32(by_name[key])) - self.plan.grids[index].zero_point
-        assert (own / self.scales[index] - steps).abs().max() < 1.01, name
-        return steps * self.scales[index]
 
-    with replacing(compare), torch.no_grad():
-        result = model.eval()(x)
-    assert seen == set(names)
-    np.testing.assert_allclose(result, y, atol=1e-4 * np.abs(y).max())
+def run_file(path, *inputs):
+    session = open_plainly(onnx.load(path))
+    names = [given.name for given in session.get_inputs()]
+    feed = {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
+    return torch.from_numpy(session.run(None, feed)[0])
+
+
+def error(wanted, got):
+    return float(((wanted - got).norm() / wanted.norm()).detach())
+
+
+def assert_layers_agree(model, path, *inputs):
+    """What each node of the file reads as codes is within a step of the model's, which then goes
+    on with the file's values. Returns how many tensors that are."""
+    exported = onnx.load(path)
+    stored = {tensor.name: tensor for tensor in exported.graph.initializer}
+    # For TensorRT, each move has a pair of its own.
+    computed = {
+        name
+        for node in exported.graph.node
+        if node.op_type not in ("Reshape", "Slice", "Split", "Transpose")
+        for name in node.input
+    }
+    steps = {
+        node.output[0]: float(onnx.numpy_helper.to_array(stored[node.input[1]]))
+        for node in exported.graph.node
+        if node.op_type == "DequantizeLinear"
+        and node.input[0] not in stored
+        and node.output[0] in computed
+    }
+    names = list(steps)
+    count = len(exported.graph.output)
+    exported.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    session = open_plainly(exported)
+    feed = {given.name: x.numpy() for given, x in zip(session.get_inputs(), inputs, strict=True)}
+    outputs = list(map(torch.from_numpy, session.run(None, feed)))
+    theirs, seen = dict(zip(names, outputs[count:], strict=True)), set()
+
+    def compare(name, own):
+        # Repair renames and merges quantizers, so a tensor is found by its values.
+        result = own
+        for key, y in theirs.items():
+            if y.numel() == own.numel():
+                apart = (y.view(own.shape) - own).abs() / steps[key]
+                if apart.max() < 1.01 and (apart < 1e-3).float().mean() > 0.9:
+                    seen.add(key)
+                    result = y.view(own.shape).clone() if apart.max() > 1e-3 else result
+        return result
+
+    with torch.no_grad():
+        model.eval()
+        result = Spy(model, compare).run(inputs, {})
+    assert set(names) - seen == set()
+    result = result if isinstance(result, torch.Tensor) else result[0]
+    np.testing.assert_allclose(result, outputs[0], atol=1e-4 * outputs[0].abs().max().item())
     return len(seen)

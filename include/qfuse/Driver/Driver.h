@@ -66,7 +66,9 @@ llvm::Expected<uint64_t> calibrateModel(llvm::StringRef input,
                                         llvm::ArrayRef<std::string> shards);
 
 /// Where `pipeline` would quantize the float model at `input`, as JSON: the
-/// `grids` of activations, the `quantizers` that share them, and the `layers`.
+/// `grids` of activations, the `quantizers` that share them, the `layers` with
+/// the grids of their two operands, and the `floats`, which are layers that
+/// stay float.
 llvm::Expected<std::string> placeQuantizers(llvm::StringRef input,
                                             PipelineOptions pipeline);
 

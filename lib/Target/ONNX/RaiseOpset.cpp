@@ -1,6 +1,6 @@
 // Most new versions of an op only add types, or attributes whose defaults keep
-// the old meaning. `steps` lists all the others, except OneHot: opset 11 gave its
-// negative indices the meaning that they always had in ONNX Runtime.
+// the old meaning. `steps` lists all the others, except OneHot: opset 11 gave
+// its negative indices the meaning that they always had in ONNX Runtime.
 
 #include "RaiseOpset.h"
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from qfuse._core import Error
-from qfuse.torch._calibrate import take_inputs
-from qfuse.torch._graph import evaluating
-from qfuse.torch._model import Grid, QATModel, Quantizing
-from qfuse.torch._sites import Call, Sites, split_batch
+from qfuse.torch._batches import Example, evaluating, take_inputs
+from qfuse.torch._calls import LAYERS, Call
+from qfuse.torch._model import QATModel
+from qfuse.torch._passes import Pass
+from qfuse.torch._places import get_function
+from qfuse.torch._plan import Grid
 
 WARM_UP = 0.2
 """The share of the steps before the roundings are pushed to one side."""
@@ -21,45 +24,41 @@ PENALTY = 4.0
 
 
 class _ReachedError(Exception):
-    def __init__(self, call: Call) -> None:
-        self.call = call
+    pass
 
 
-def _run_until(sites: Sites, site: str, model: QATModel, batch: Any) -> Call:
-    """The call at `site`, with the operands that `sites` gives it."""
-    visit = sites.visit
+def _run_until(own: Pass, site: str, example: Example) -> Call:
+    """The call at `site`, with its weight as it is and the input that the pass gives it."""
+    visit, found = own.visit, []
 
-    def stop(call: Call) -> Any:
-        if call.site != site:
-            return visit(call)
-        own = replace(call)
+    def stop(call: Call, reached: str) -> Any:
+        if reached != site:
+            return visit(call, reached)
+        call.replace_operands(lambda n, x: own.visit_operand(f"{site}:0", x) if n == 0 else x)
+        found.append(Call(call.function, call.args, call.kwargs))
+        raise _ReachedError
 
-        def record(*args: Any, **kwargs: Any) -> None:
-            raise _ReachedError(Call(site, own.function, (args[0], *own.args[1:]), kwargs))
-
-        record.__name__, call.function = own.name, record
-        return visit(call)
-
-    sites.visit = stop  # type: ignore[method-assign]
-    try:
-        sites.run(model.model, *split_batch(batch))
-    except _ReachedError as reached:
-        return reached.call
-    raise Error(f"the layer {site} does not run on every batch")
+    own.visit = stop  # type: ignore[method-assign,assignment]
+    with suppress(_ReachedError):
+        own.run(*example.copy())
+    if not found:
+        raise Error(f"the layer {site} does not run on every batch")
+    return found[0]
 
 
 def _learn(
     call: Call, x: Tensor, wanted: Tensor, grid: Grid, scale: Tensor, steps: int, size: int
 ) -> Tensor:
     """The rounded weight with which `call` comes closest to `wanted` on `x`."""
-    weight = call.args[1].detach()
+    weight = call.operands[1].detach()
     scale = scale.view([-1 if axis == grid.axis else 1 for axis in range(weight.ndim)])
     below = (weight / scale).floor()
     choice = torch.logit((weight / scale - below + 0.1) / 1.2).requires_grad_()
 
     def apply(up: Tensor, rows: Any) -> Tensor:
-        rounded = (below + up).clamp(grid.low, grid.high) * scale
-        return call.function(x[rows], rounded, *call.args[2:], **call.kwargs) - wanted[rows]
+        operands = x[rows], (below + up).clamp(grid.low, grid.high) * scale, *call.operands[2:]
+        call.replace_operands(lambda number, _: operands[number])
+        return call.run() - wanted[rows]
 
     # Channels are rounded independently, so each one's error may count alike.
     errors = apply((choice >= 0).float(), slice(4 * size))
@@ -91,13 +90,13 @@ def adaround(
 
     Each layer takes `steps` steps on samples of `batches`, whose inputs and results at that
     layer are held in memory. The weights are then set to their rounded values, so training and
-    export start from those. Calibrating again would undo it.
+    export start from those, and their scales stay fixed. Calibrating again would undo it.
     """
-    kept = list(take_inputs(model.model, batches))
-    if not kept:
-        raise Error("there are no batches to round on")
     with evaluating(model):
-        plan, scales = Quantizing(model).plan, model.get_scales()
+        kept = list(take_inputs(model.model, batches))
+        if not kept:
+            raise Error("there are no batches to round on")
+        plan, scales = model.get_plan(kept[0]), list(model.get_scales())
         floats = {name: p.detach().clone() for name, p in model.model.named_parameters()}
         parameters, done = dict(model.model.named_parameters()), set()
 
@@ -105,20 +104,23 @@ def adaround(
             for name, parameter in parameters.items():
                 parameter.data, floats[name] = floats[name], parameter.data
 
-        for site, index in plan.weights.items():
-            calls = [_run_until(Quantizing(model), site, model, batch) for batch in kept]
-            weight = calls[0].args[1]
-            if index in done or not isinstance(weight, nn.Parameter):
+        for name, index in plan.weights.items():
+            site, _, number = name.rpartition(":")
+            if index in done or get_function(site) not in LAYERS or number != "1":
+                continue
+            calls = [_run_until(model.start_pass(), site, example) for example in kept]
+            weight, grid = calls[0].operands[1], plan.grids[index]
+            if not isinstance(weight, nn.Parameter):
                 continue
             done.add(index)
             swap()
             try:
-                wanted = torch.cat(
-                    [_run_until(Sites(model.scope), site, model, b).run() for b in kept]
-                )
+                exact = (_run_until(Pass(model.model, plan.places), site, each) for each in kept)
+                wanted = torch.cat([call.run() for call in exact])
             finally:
                 swap()
-            x = torch.cat([call.args[0] for call in calls])
-            weight.copy_(
-                _learn(calls[0], x, wanted, plan.grids[index], scales[index], steps, batch_size)
-            )
+            x = torch.cat([call.operands[0] for call in calls])
+            scales[index] = grid.get_scale(scales[index], weight)
+            weight.copy_(_learn(calls[0], x, wanted, grid, scales[index], steps, batch_size))
+            plan.grids[index] = replace(grid, follows=False)
+            model.set_plan(plan, torch.cat(scales))

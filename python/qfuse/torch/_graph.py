@@ -1,200 +1,237 @@
-"""A model as an ONNX graph in which the tensors and nodes of each site are known.
+"""A network as an ONNX graph, in which *marks* show where its operands and results are."""
 
-Each result and operand passes through a mark while PyTorch's exporter traces the model.
-"""
-
-import io
+import inspect
+import logging
+import re
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
+import onnx_ir as ir
+import onnxscript
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils import _pytree as pytree
 
 from qfuse._core import Error
-from qfuse.torch._sites import Call, Scope, Sites, map_floats, split_batch
+from qfuse.torch._batches import Example
+from qfuse.torch._locate import find_caller, locate, locate_node
+from qfuse.torch._passes import Pass
+from qfuse.torch._places import Places
+from qfuse.torch._recording import READS_VALUES, Answers
 
-OPSET = 17
+OPSET = 18
 DOMAIN = "qfuse"
 
 
-class _Mark(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, kind: str, name: str) -> Tensor:
-        return x.clone()
-
-    @staticmethod
-    def symbolic(graph: Any, x: Any, kind: str, name: str) -> Any:
-        return graph.op(f"{DOMAIN}::{kind}", x, name_s=name).setType(x.type())
+@torch.library.custom_op("qfuse::mark", mutates_args=())
+def mark(x: Tensor, name: str) -> Tensor:
+    """A copy of `x`, which the exporter makes with a node that carries `name`."""
+    return x.clone()
 
 
-def mark(x: Tensor, kind: str, name: str) -> Tensor:
-    """`kind` is "Result" or "Operand"."""
-    return _Mark.apply(x, kind, name)
+mark.register_fake(lambda x, _: torch.empty_like(x))
 
 
-class _Marking(Sites):
-    def visit_results(self, site: str, results: Any) -> Any:
-        return map_floats(lambda i, x: mark(x, "Result", f"{site}:{i}"), results)
-
-    def visit(self, call: Call) -> Any:
-        def visit(index: int, x: Tensor) -> Tensor:
-            is_weight = call.is_layer and index == 1
-            # A copy would take the change that is meant for the tensor itself.
-            if (call.is_in_place and index == 0) or (isinstance(x, nn.Parameter) and not is_weight):
-                return x
-            return mark(x, "Operand", f"{call.site}:{index}")
-
-        # Other operands of these must be constants to the exporter.
-        if call.name not in ("batch_norm", "instance_norm"):
-            call.map_operands(visit)
-        return super().visit(call)
+def _translate_mark(x: Any, name: str) -> Any:
+    result = onnxscript.opset18.Identity(x)
+    node = result.producer()
+    node.domain, node.op_type, node.version = DOMAIN, "Mark", 1
+    node.attributes["name"] = ir.AttrString("name", name)
+    return result
 
 
-class _Marked(nn.Module):
-    def __init__(self, model: nn.Module, scope: Scope, count: int, keywords: list[str]) -> None:
+class Tracing(Pass):
+    """A pass on tensors that have no values. Python is told those of a rehearsal."""
+
+    def __init__(self, network: nn.Module, places: Places, answers: Answers) -> None:
+        super().__init__(network, places)
+        self.answers = {key: iter(values) for key, values in answers.items()}
+        self.has_read = False
+        self.counts: Counter[str] = Counter()
+
+    def mark(self, x: Tensor, name: str) -> Tensor:
+        """The mark is NAME@N for the Nth call that has the place."""
+        self.counts[name] += 1
+        return mark(x, f"{name}@{self.counts[name] - 1}")
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if (name := getattr(function, "__name__", "")) in READS_VALUES:
+            for answer in self.answers.get((name, find_caller()), ()):
+                self.has_read = True
+                return answer
+        # Outside training a dropout returns its operand itself, but the exporter would copy it.
+        if "dropout" in name and (kwargs or {}).get("training", args[-1]) is False:
+            return args[0]
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+def list_tensors(tree: Any) -> list[Tensor]:
+    """The inputs or outputs that a file has for `tree`."""
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+class _Flat(nn.Module):
+    """Takes and returns nothing but tensors."""
+
+    def __init__(self, network: nn.Module, run: Callable[..., Any], example: Example) -> None:
         super().__init__()
-        self.model, self.scope, self.count, self.keywords = model, scope, count, keywords
-        self.training = False
+        self.network, self.training = network, False
+        leaves, shape = pytree.tree_flatten(tuple(example))
 
-    def forward(self, *values: Any) -> Any:
-        kwargs = dict(zip(self.keywords, values[self.count :], strict=True))
-        return _Marking(self.scope).run(self.model, values[: self.count], kwargs)
+        def call(tensors: Iterator[Tensor]) -> Any:
+            own = [next(tensors) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            return run(*pytree.tree_unflatten(own, shape))
+
+        self.call = call
+
+    @torch.compiler.disable
+    def forward(self, tensors: list[Tensor]) -> list[Tensor]:
+        return list_tensors(self.call(iter(tensors)))
 
 
 @contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """Gives each module its own mode back afterwards."""
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
+def _quietly() -> Iterator[None]:
+    """The exporter logs and prints what our error says."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
     try:
-        with torch.no_grad():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             yield
     finally:
-        for module, mode in modes.items():
-            module.training = mode
+        logging.disable(disabled)
+
+
+def _explain(network: nn.Module, error: BaseException) -> Error:
+    chain = [error]
+    while chain[-1].__cause__:
+        chain.append(chain[-1].__cause__)
+    if own := next((each for each in chain if isinstance(each, Error)), None):
+        return own
+    cause = str(chain[-1]).strip().partition("\n")[0]
+    where = next(filter(None, map(locate_node, chain)), None) or locate(network, chain[-1])
+    if isinstance(chain[-1], GuardOnDataDependentSymNode):
+        cause = "Python reads a value that depends on the data"
+    return Error(f"PyTorch cannot export the code {where}: {cause}")
 
 
 @dataclass(frozen=True)
 class Quantizer:
-    scale: NDArray[np.float32]
-    zero_point: NDArray[np.integer[Any]]
+    scale: NDArray[Any]
+    zero_point: NDArray[Any]
     axis: int = 0
-    codes: NDArray[np.int8] | None = None
+    codes: NDArray[Any] | None = None
     """Those of a weight, which is then stored in place of the floats."""
 
 
 class Graph:
     def __init__(
-        self, model: nn.Module, scope: Scope, example: Any, *, strict: bool, **options: Any
+        self,
+        network: nn.Module,
+        run: Callable[..., Any],
+        example: Example,
+        input_names: Sequence[str],
+        output_names: Sequence[str] | None = None,
+        free_axes: Sequence[Mapping[int, str] | None] | None = None,
     ) -> None:
-        """Unless `strict`, an op that ONNX lacks becomes a node of PyTorch's own domain."""
-        args, kwargs = split_batch(example)
-        types, file = torch.onnx.OperatorExportTypes, io.BytesIO()
-        with evaluating(model), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                torch.onnx.export(
-                    _Marked(model, scope, len(args), list(kwargs)),
-                    (*args, *kwargs.values()),
-                    file,
-                    dynamo=False,
+        """`run` makes a pass of `network`, given the parts of an `Example`."""
+        try:
+            with _quietly():
+                self.model = torch.onnx.export(
+                    _Flat(network, run, example),
+                    (list_tensors(example.copy()),),
+                    input_names=input_names,
+                    output_names=output_names,
+                    dynamic_shapes=free_axes and (list(free_axes),),
                     opset_version=OPSET,
-                    # Folding would change the weights before they are rounded.
-                    do_constant_folding=False,
-                    operator_export_type=types.ONNX if strict else types.ONNX_FALLTHROUGH,
-                    **options,
-                )
-            except RuntimeError as error:
-                cause = str(error).partition("\n")[0]
-                raise Error(f"PyTorch cannot export the model to ONNX: {cause}") from error
-        self.model = onnx.load_from_string(file.getvalue())
+                    custom_translation_table={torch.ops.qfuse.mark.default: _translate_mark},
+                    optimize=False,
+                    verbose=False,
+                ).model
+                self._fold()
+        except torch.onnx.OnnxExporterError as error:
+            raise _explain(network, error) from error
         self.marks = {
-            node.output[0]: node for node in self.model.graph.node if node.domain == DOMAIN
+            node.attributes["name"].as_string(): node
+            for node in self.model.graph
+            if node.domain == DOMAIN
         }
-        self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
-        for node in self.model.graph.node:
-            for name in node.input:
-                self.readers[name].append(node)
 
-    @staticmethod
-    def get_name(mark: onnx.NodeProto) -> str:
-        return mark.attribute[0].s.decode()
+    def _fold(self) -> None:
+        """The exporter's other optimizations would merge layers that were trained apart."""
+        self.model.opset_imports[DOMAIN] = 1
+        onnxscript.optimizer.inline(self.model)
+        onnxscript.optimizer.fold_constants(self.model, onnx_shape_inference=True)
+        onnxscript.optimizer.remove_unused_nodes(self.model)
 
-    def get_source(self, tensor: str) -> str:
-        while tensor in self.marks:
-            tensor = self.marks[tensor].input[0]
-        return tensor
-
-    def find_results(self) -> dict[str, str]:
-        """By tensor, the result that it is."""
-        marks = [m for m in self.marks.values() if m.op_type == "Result"]
-        return {m.input[0]: self.get_name(m) for m in marks if m.input[0] not in self.marks}
-
-    def find_operands(self) -> Iterator[tuple[str, str, str]]:
-        """Each tensor, an operand that it is, and a node which reads that."""
-        for tensor, mark in self.marks.items():
-            for reader in self.readers[tensor] if mark.op_type == "Operand" else []:
-                # The exporter transposes the weight of a Linear.
-                after = self.readers[reader.output[0]] if reader.op_type == "Transpose" else []
-                for node in reader, *after:
-                    yield self.get_source(tensor), self.get_name(mark), node.name
-
-    def finish(
-        self, results: dict[str, Quantizer], operands: dict[str, Quantizer]
-    ) -> onnx.ModelProto:
-        """Replaces the marks that have a quantizer by Q and DQ, and drops the others."""
-        graph, nodes = self.model.graph, []
-        aliases: dict[str, str] = {}
-        outputs = {output.name for output in graph.output}
-        for node in graph.node:
-            node.input[:] = [aliases.get(name, name) for name in node.input]
-            if node.domain != DOMAIN:
-                nodes.append(node)
-                continue
-            name = self.get_name(node)
-            if quantizer := (results if node.op_type == "Result" else operands).get(name):
-                nodes += _write_pair(graph, f"{name}/{node.op_type.lower()}", node, quantizer)
-            elif node.output[0] in outputs:
-                nodes.append(onnx.helper.make_node("Identity", node.input, node.output, node.name))
-            else:
-                aliases[node.output[0]] = node.input[0]
-        kept = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
-        del graph.node[:], graph.value_info[:]
-        graph.node.extend(kept)
-        imports = [each for each in self.model.opset_import if each.domain != DOMAIN]
-        del self.model.opset_import[:]
-        self.model.opset_import.extend(imports)
-        return self.model
-
-
-def _write_pair(
-    graph: onnx.GraphProto, name: str, mark: onnx.NodeProto, grid: Quantizer
-) -> list[onnx.NodeProto]:
-    def add_constant(suffix: str, value: NDArray[Any]) -> str:
-        graph.initializer.append(onnx.numpy_helper.from_array(value, f"{name}/{suffix}"))
-        return f"{name}/{suffix}"
-
-    shape = (-1,) if grid.scale.size > 1 else ()
-    parameters = [
-        add_constant("scale", grid.scale.reshape(shape)),
-        add_constant("zero_point", grid.zero_point.reshape(shape)),
-    ]
-
-    def make(op_type: str, source: str, result: str) -> onnx.NodeProto:
-        axis: dict[str, Any] = {"axis": grid.axis} if shape else {}
-        return onnx.helper.make_node(
-            op_type, [source, *parameters], [result], f"{name}/{op_type}", **axis
+    def add_constant(self, name: str, array: NDArray[Any]) -> ir.Value:
+        tensor = ir.tensor(array, name=name)
+        value = ir.Value(
+            name=name, const_value=tensor, shape=tensor.shape, type=ir.TensorType(tensor.dtype)
         )
+        self.model.graph.register_initializer(value)
+        return value
 
-    last = make("DequantizeLinear", f"{name}/codes", mark.output[0])
-    if grid.codes is None:
-        return [make("QuantizeLinear", mark.input[0], f"{name}/codes"), last]
-    add_constant("codes", grid.codes)
-    return [last]
+    def replace(self, name: str, value: ir.Value) -> None:
+        """Has the readers of a mark read `value`."""
+        self.marks[name].replace_input_with(0, value)
+
+    def quantize(self, name: str, grids: Sequence[Quantizer]) -> ir.Value:
+        """Rounds the marked tensor to each of `grids`, and returns the result."""
+        node, graph = self.marks[name], self.model.graph
+        x = node.inputs[0]
+        for number, grid in enumerate(grids):
+            own = re.sub("@0$", "", name) + f"/{number}" * bool(number)
+            shape = (-1,) if grid.scale.size > 1 else ()
+            parameters = [
+                self.add_constant(f"{own}/{part}", getattr(grid, part).reshape(shape))
+                for part in ("scale", "zero_point")
+            ]
+            steps = {"QuantizeLinear": "codes", "DequantizeLinear": "rounded"}
+            if grid.codes is not None:
+                x = self.add_constant(f"{own}/{steps.pop('QuantizeLinear')}", grid.codes)
+            for op_type, result in steps.items():
+                axis = {"axis": grid.axis} if shape else {}
+                step = ir.node(op_type, [x, *parameters], axis, name=f"{own}/{op_type}")
+                graph.insert_before(node, step)
+                x = step.outputs[0]
+                x.name = f"{own}/{result}"
+        x.shape, x.type = node.outputs[0].shape, node.outputs[0].type
+        self.replace(name, x)
+        return x
+
+    def remove_marks(self) -> None:
+        for node in self.marks.values():
+            if node.outputs[0].is_graph_output():
+                node.domain, node.op_type = "", "Identity"
+                node.attributes.clear()
+            else:
+                ir.convenience.replace_all_uses_with(node.outputs[0], node.inputs[0])
+                self.model.graph.remove(node, safe=True)
+        self.model.opset_imports.pop(DOMAIN, None)
+        onnxscript.optimizer.remove_unused_nodes(self.model)
+        # The exporter notes the path and line of the code behind each node.
+        ir.passes.common.ClearMetadataAndDocStringPass()(self.model)
+
+    def save(self, path: Path) -> None:
+        size = sum(value.const_value.nbytes for value in self.model.graph.initializers.values())
+        ir.save(self.model, path, external_data=f"{path.name}.data" if size > 2**30 else None)
+
+
+def name_inputs(network: nn.Module, example: Example) -> list[str]:
+    """After the parameters of `forward`."""
+    arguments = inspect.signature(network.forward).bind_partial(*example.args).arguments
+    names = []
+    for name, value in (*arguments.items(), *example.kwargs.items()):
+        count = len(list_tensors(value))
+        names += [name] if count == 1 else [f"{name}_{number}" for number in range(count)]
+    return names

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from qfuse._core import Error
 from qfuse.torch._model import UNCALIBRATED, QATModel
 from qfuse.torch._ops import fake_quantize
+from qfuse.torch._places import get_module
 
 Observer = Callable[["TensorQuantizer", Tensor], Tensor | None]
 HIGH = 127
@@ -38,6 +40,9 @@ class TensorQuantizer(nn.Module):
         if self.observer:
             replacement = self.observer(self, x)
             return x if replacement is None else replacement
+        return self.round(x)
+
+    def round(self, x: Tensor) -> Tensor:
         low = -HIGH if self.is_for_weights else -HIGH - 1
         return fake_quantize(x, self.get_scale(), axis=self.axis or 0, low=low, high=HIGH)
 
@@ -130,13 +135,18 @@ def load_amax(model: QATModel, checkpoint: Mapping[str, Tensor]) -> None:
     """Give a calibrated `model` the ranges in a checkpoint of pytorch-quantization.
 
     Inputs that share a scale take the largest of their ranges. Other tensors keep theirs.
+    The scale of a weight that gets a range no longer follows the weight.
     """
-    scales, plan = [scale.detach().clone() for scale in model.get_scales()], model.plan
-    assert plan is not None
+    scales, plan = list(model.get_scales()), model.get_plan()
     found: dict[int, Tensor] = {}
-    for kind, indices in ("input", plan.inputs), ("weight", plan.weights):
+    inputs = {
+        name: grids[-1]
+        for name, grids in plan.operands.items()
+        if f"{name.rpartition(':')[0]}:1" in plan.weights
+    }
+    for kind, indices in ("input", inputs), ("weight", plan.weights):
         for site, index in indices.items():
-            key = f"{site.rpartition('/')[0]}._{kind}_quantizer._amax".lstrip(".")
+            key = f"{get_module(site)}._{kind}_quantizer._amax".lstrip(".")
             if key not in checkpoint:
                 continue
             grid, amax = plan.grids[index], checkpoint[key].flatten().to(scales[index])
@@ -150,4 +160,5 @@ def load_amax(model: QATModel, checkpoint: Mapping[str, Tensor]) -> None:
         raise Error("the checkpoint has no _amax for any layer of the model")
     for index, scale in found.items():
         scales[index] = torch.where(scale > 0, scale, scales[index])
+        plan.grids[index] = replace(plan.grids[index], follows=False)
     model.set_plan(plan, torch.cat(scales))

@@ -23,9 +23,10 @@ def _launch(
     mask: Tensor | None,
     axis: int,
     *settings: Any,
+    in_place: bool = False,
 ) -> Tensor:
     """`x` is dense, and `mask` has its layout."""
-    channels, result = grid[0].numel(), torch.empty_like(x, dtype=torch.float32)
+    channels, result = grid[0].numel(), x if in_place else torch.empty_like(x, dtype=torch.float32)
     if gradient is not None and gradient.stride() != x.stride():
         gradient = torch.empty_like(result).copy_(gradient)
     floats = None if x is mask else x
@@ -168,3 +169,28 @@ def fake_quantize(
     learns = scale.requires_grad or zero_point.requires_grad
     masks = torch.is_grad_enabled() and x.requires_grad and not learns
     return _forward(x.float(), scale, zero_point, axis, low, high, relu, masks)[0].to(x.dtype)
+
+
+class _RectifyInPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, scale: Tensor, zero_point: Tensor, *ends: int) -> Tensor:
+        mask, ctx.ends = _new_mask(x, True), ends
+        _launch(x, None, (scale, zero_point, None), mask, 0, *ends, True, in_place=True)
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(mask, scale, zero_point)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return _backward(gradient, *ctx.saved_tensors, 0, *ctx.ends, True)[0], *(None,) * 4
+
+
+def fake_quantize_relu_(
+    x: Tensor, scale: Tensor, zero_point: Tensor, low: int, high: int
+) -> Tensor:
+    """`fake_quantize` after a Relu, with one scale and in place."""
+    has_kernel = _has_kernels(x.device) and x.dtype == torch.float32 and _dense(x) is x
+    if has_kernel and not scale.requires_grad:
+        return _RectifyInPlace.apply(x, scale, zero_point.float(), low, high)
+    # The gradient of a scale needs the values as they were.
+    return x.copy_(fake_quantize(x.clone(), scale, zero_point, low=low, high=high, relu=True))

@@ -42,6 +42,10 @@ public:
       return error;
     return nb::cast<std::string>(host.attr("origin"));
   }
+  void keepMore() override {
+    nb::gil_scoped_acquire locked;
+    host.attr("keep_more")();
+  }
   llvm::Error run(llvm::ArrayRef<Model> models, size_t batches,
                   Visitor visit) override {
     nb::gil_scoped_acquire locked;

@@ -123,6 +123,14 @@ static Range getUsefulRange(Value value) {
   return value.use_empty() ? Range() : all;
 }
 
+/// Whether no sample can take `value` far beyond what others have.
+static bool isBounded(Value value) {
+  auto clamp = value.getDefiningOp<ClampOp>();
+  return isa_and_present<HardSigmoidOp, SigmoidOp, TanhOp>(
+             value.getDefiningOp()) ||
+         (clamp && clamp.getBounds().isFinite());
+}
+
 GridFinder::Choice GridFinder::find(Value value, Style style,
                                     Range constraint) const {
   if (const Encoding *given = encodings.lookup(value)) {
@@ -167,6 +175,13 @@ GridFinder::Choice GridFinder::find(Value value, Style style,
       choice = {grid,
                 llvm::formatv("a calibrated range of {0:e2} to {1:e2}",
                               chosen.getRange().low, chosen.getRange().high)};
+  }
+  if (unsigned headroom = calibration.calibrator.headroom;
+      headroom != 0 && !isBounded(value)) {
+    auto [low, high] = choice.grid.getChannel().getRange();
+    float factor = 1 + headroom / 100.F;
+    if (Grid grid = style.cover({low * factor, high * factor}, value.getType()))
+      choice = {grid, choice.reason + ", with headroom"};
   }
   // A step to spare keeps the flat part of an activation flat after rounding.
   Quantizer wide = choice.grid.getChannel();

@@ -53,20 +53,48 @@ static Ids findIdleSmoothing(const Report &report,
   return idle;
 }
 
-Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
-                                     const Report &first, double limit,
-                                     bool isStrict) {
-  auto measure = [&](ArrayRef<std::string> denied) {
-    return job.run(denied, [&](mlir::ModuleOp module, Report &report) {
-      return judge.measure(module, report).takeError();
-    });
-  };
+static Expected<Report> measure(Job &job, Judge &judge,
+                                ArrayRef<std::string> denied = {}) {
+  return job.run(denied, [&](mlir::ModuleOp module, Report &report) {
+    return judge.measure(module, report).takeError();
+  });
+}
+
+/// Samples that did not calibrate may exceed the ranges. Wider ones then cost
+/// less than layers in float. Leaves `job` with the calibrator that is best.
+static Error findHeadroom(Job &job, Judge &judge, double error, double limit) {
+  constexpr double leastGain = 0.85;
+  std::string plain = job.pipeline.calibrator, best = plain;
+  for (StringRef headroom : {"+50%", "+100%", "+200%"}) {
+    job.pipeline.calibrator = plain + headroom.str();
+    Expected<Report> report = measure(job, judge);
+    if (!report)
+      return report.takeError();
+    if (report->getWorstError() > std::max(leastGain * error, limit))
+      break;
+    best = job.pipeline.calibrator;
+    if (error = report->getWorstError(); error <= limit)
+      break;
+  }
+  job.pipeline.calibrator = best;
+  return Error::success();
+}
+
+static Expected<Ids> search(Job &job, Judge &judge, double limit,
+                            bool isStrict) {
+  Expected<Report> measured = measure(job, judge);
+  if (!measured)
+    return measured.takeError();
+  const Report &first = *measured;
+  double error = std::max(first.getWorstError(), judge.getSecondOpinion());
+  if (first.getWorstError() <= limit)
+    return Ids();
   auto edits =
       llvm::to_vector<0>(llvm::make_filter_range(first.edits, isOptional));
   auto batches =
       llvm::to_vector(judge.getWorstBatches().take_front(rankedBatches));
   Ids best = getRules(edits);
-  Expected<Report> floor = measure(best);
+  Expected<Report> floor = measure(job, judge, best);
   if (!floor)
     return floor.takeError();
   // Equalizing across a Clip is exact only on values like those that
@@ -74,12 +102,7 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
   if (floor->getWorstError() > limit &&
       llvm::any_of(getRules(first.edits), isEqualization)) {
     job.pipeline.equalize = false;
-    Expected<Report> plain = measure({});
-    if (!plain)
-      return plain.takeError();
-    return plain->getWorstError() <= limit
-               ? Ids()
-               : findCostlyEdits(job, judge, *plain, limit, isStrict);
+    return search(job, judge, limit, isStrict);
   }
   double least = floor->getWorstError();
   if (least > (isStrict ? limit : maxUnavoidableError))
@@ -104,7 +127,6 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
   // `low` denials are too few, and `high` enough. Each trial corrects the
   // forecast for the next.
   size_t low = 0, high = shares.size(), count = 0;
-  double error = first.getWorstError();
   for (unsigned trial = 0; trial < maxTrials && low + 1 < high; ++trial) {
     double wanted = shares[count] * std::pow(aim * limit / error, 2);
     size_t forecast =
@@ -117,10 +139,10 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
     for (const Denial &denial : ArrayRef(*denials).take_front(count))
       llvm::append_range(denied, denial.ids);
     llvm::append_range(denied, findIdleSmoothing(first, denied));
-    Expected<Report> report = measure(denied);
+    Expected<Report> report = measure(job, judge, denied);
     if (!report)
       return report.takeError();
-    error = report->getWorstError();
+    error = std::max(report->getWorstError(), judge.getSecondOpinion());
     if (error > limit) {
       low = count;
       continue;
@@ -131,6 +153,19 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
       break;
   }
   return best;
+}
+
+Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
+                                     const Report &first, double limit,
+                                     bool isStrict) {
+  if (first.judgedOn == "unseen") {
+    if (job.calibration.calibrator.headroom == 0)
+      if (Error error = findHeadroom(job, judge, first.getWorstError(), limit))
+        return error;
+    if (Error error = judge.addSecondOpinion())
+      return error;
+  }
+  return search(job, judge, limit, isStrict);
 }
 
 Expected<double> qfuse::measureRoundingNoise(Job &job, Judge &judge) {

@@ -24,19 +24,29 @@ Expected<Judge> Judge::create(const Reference &reference, Host &host,
   if (Error error = host.keepSamples(reference.path, reference.inputs)
                         .moveInto(judge.judgedOn))
     return error;
-  if (Error error =
-          host.run({{reference.path}}, allBatches,
-                   [&](ArrayRef<Host::Array> arrays, size_t count) {
-                     judge.samples += count;
-                     auto &stored = judge.expected.emplace_back();
-                     for (const Checkpoint &checkpoint : reference.checkpoints)
-                       if (size_t position = reference.locate(checkpoint);
-                           !stored.contains(position))
-                         stored[position] = {arrays[position].values.vec(),
-                                             arrays[position].shape};
-                   }))
+  if (Error error = judge.runReference())
     return error;
+  judge.reportedBatches = judge.expected.size();
   return judge;
+}
+
+Error Judge::runReference() {
+  expected.clear();
+  auto store = [&](ArrayRef<Host::Array> arrays, size_t count) {
+    samples += reportedBatches == 0 ? count : 0;
+    auto &stored = expected.emplace_back();
+    for (const Checkpoint &checkpoint : reference.checkpoints)
+      if (size_t position = reference.locate(checkpoint);
+          !stored.contains(position))
+        stored[position] = {arrays[position].values.vec(),
+                            arrays[position].shape};
+  };
+  return host.run({{reference.path}}, allBatches, store);
+}
+
+Error Judge::addSecondOpinion() {
+  host.keepMore();
+  return runReference();
 }
 
 Expected<std::string> Judge::measure(ModuleOp module, Report &report) {
@@ -48,12 +58,13 @@ Expected<std::string> Judge::measure(ModuleOp module, Report &report) {
   if (Error error = probes.write(scratch).moveInto(lastPath))
     return error;
 
-  std::vector<RelativeError> errors(positions.size());
+  std::vector<RelativeError> errors(positions.size()), others(errors);
   std::vector<std::pair<double, size_t>> batches;
   auto compare = [&](ArrayRef<Host::Array> arrays, size_t) {
     auto &[worst, batch] = batches.emplace_back(0, batches.size());
     for (auto [all, position, checkpoint] :
-         llvm::zip_equal(errors, positions, reference.checkpoints)) {
+         llvm::zip_equal(batch < reportedBatches ? errors : others, positions,
+                         reference.checkpoints)) {
       const Stored &wanted = expected[batch].at(reference.locate(checkpoint));
       RelativeError own;
       if (position)
@@ -69,6 +80,9 @@ Expected<std::string> Judge::measure(ModuleOp module, Report &report) {
         "written (--no-verify writes it): " +
         toString(std::move(error)));
 
+  secondOpinion = 0;
+  for (const RelativeError &error : others)
+    secondOpinion = std::max(secondOpinion, error.get().value_or(0));
   std::ranges::sort(batches, std::greater());
   worstBatches.clear();
   llvm::append_range(worstBatches, llvm::make_second_range(batches));

@@ -19,6 +19,11 @@ public:
   /// Sets the errors of the outputs in `report`, and what they were measured
   /// on. Returns the file that ran, which lasts until the next call.
   llvm::Expected<std::string> measure(mlir::ModuleOp module, Report &report);
+  /// Has each measurement also run on samples that calibrated. A search that
+  /// fits its result to a few samples needs others to check it on.
+  llvm::Error addSecondOpinion();
+  /// The worst error on those in the last measurement, or 0.
+  double getSecondOpinion() const { return secondOpinion; }
   /// The batches of the last measurement, those with the most error first.
   llvm::ArrayRef<size_t> getWorstBatches() const { return worstBatches; }
   /// Sets the errors of the layers, by the file's own arithmetic.
@@ -30,6 +35,8 @@ private:
       : reference(reference), host(host), scratch(scratch),
         isOptimized(isOptimized) {}
 
+  llvm::Error runReference();
+
   struct Stored {
     std::vector<float> values;
     llvm::SmallVector<int64_t> shape;
@@ -40,7 +47,9 @@ private:
   Scratch &scratch;
   bool isOptimized;
   std::string judgedOn, lastPath;
-  size_t samples = 0;
+  /// Of those that are reported on, which come first.
+  size_t samples = 0, reportedBatches = 0;
+  double secondOpinion = 0;
   std::vector<size_t> worstBatches;
   /// By batch, and then by position among the reference's outputs.
   std::vector<llvm::DenseMap<size_t, Stored>> expected;

@@ -86,6 +86,7 @@ std::string Report::toJson() const {
     os.attribute("judged_optimized", judgedOptimized);
     os.attribute("unjudged", toText(unjudged));
     os.attribute("max_error", json::toJSON(maxError));
+    os.attribute("calibrator", calibrator);
     os.attribute("rounding_noise", json::toJSON(roundingNoise));
     os.attribute("time_ratio", json::toJSON(timeRatio));
     os.attribute("input_bytes", inputBytes);

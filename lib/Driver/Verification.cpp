@@ -78,6 +78,7 @@ Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
     return repairBlindly(job, maxError, toString(judge.takeError()), write);
 
   double limit = maxError.value_or(defaultMaxError);
+  std::string calibrator = job.pipeline.calibrator;
   Ids denied;
   std::optional<double> noise;
   bool hasSearched = false;
@@ -100,6 +101,8 @@ Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
           if (verdict != Written)
             return Error::success();
           made.maxError = limit;
+          if (job.pipeline.calibrator != calibrator)
+            made.calibrator = job.pipeline.calibrator;
           if (noise > 0)
             made.roundingNoise = noise;
           noteDenied(denied, made);

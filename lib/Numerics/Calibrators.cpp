@@ -17,6 +17,15 @@ using namespace qfuse::numerics;
 constexpr double tfClippingWeight = 3;
 
 std::optional<Calibrator> Calibrator::parse(std::string_view name) {
+  if (size_t plus = name.rfind('+');
+      plus != std::string_view::npos && name.ends_with('%')) {
+    std::optional<Calibrator> plain = parse(name.substr(0, plus));
+    if (!plain || plain->headroom != 0)
+      return std::nullopt;
+    auto [end, error] =
+        std::from_chars(&name[plus + 1], &name.back(), plain->headroom);
+    return end == &name.back() && error == std::errc() ? plain : std::nullopt;
+  }
   std::string text(name);
   for (char &c : text)
     c = c == '-' ? '_' : std::tolower(static_cast<unsigned char>(c));

@@ -38,6 +38,7 @@ class Host(ExitStack):
         self.data, self.has_samples = data, data is not None
         self.hidden = None if progress is None else not progress
         self.kept: list[Batch] = []
+        self.spare: list[Batch] = []
         self.origin = ""
         # Two models run side by side.
         self._load = lru_cache(2)(Session)
@@ -60,6 +61,7 @@ class Host(ExitStack):
         else:
             self.kept, self.origin = first[SPARE - 1 :: SPARE], "unseen"
             del first[SPARE - 1 :: SPARE]
+            self.spare = first[: SPARE * SPARE - len(self.kept)]
         return itertools.chain(first, batches)
 
     def run_all(self, model: Path, keeps_some: bool, visit: Visitor) -> None:
@@ -96,6 +98,9 @@ class Host(ExitStack):
                 return str(error)
             self.origin = "generated"
         return None
+
+    def keep_more(self) -> None:
+        self.kept, self.spare = self.kept + self.spare, []
 
     def run(self, models: list[tuple[Path, bool]], batches: int, visit: Visitor) -> str | None:
         try:

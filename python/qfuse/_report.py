@@ -110,6 +110,8 @@ class Report:
     unjudged: str
     """Why nothing was measured."""
     max_error: float | None
+    calibrator: str
+    """The calibrator, if verification has added a headroom to it."""
     rounding_noise: float | None
     """The error that the input's own rounding causes, if that has widened the budget."""
     time_ratio: float | None
@@ -191,6 +193,8 @@ def _verdict(report: Report, most: int = 12) -> Iterator[str]:
         yield f"Nothing was measured: {report.unjudged or 'verification is off'}."
     if report.samples:
         yield f"Calibrated on {report.samples} sample{'s' * (report.samples != 1)}."
+    if report.calibrator:
+        yield f"Other samples were clipped, so the calibrator is {report.calibrator}."
     yield f"Size: {_size(report.input_bytes)} -> {_size(report.output_bytes)}"
     if report.time_ratio:
         slower = ", so it is SLOWER" * (report.time_ratio > 1)

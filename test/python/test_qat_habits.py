@@ -54,7 +54,9 @@ def test_an_auxiliary_head_changes_no_other_result():
         return net.c(net.relu(net.b(x))), aux
 
     model = calibrated(Net(body), ROWS)
-    with pytest.warns(UserWarning, match="linear in module 'aux', at .*habits.py:.* runs in float"):
+    with pytest.warns(
+        UserWarning, match=r"linear in module 'aux', at .*habits.py:.* runs in float"
+    ):
         y, aux = model.train()(ROWS)
     assert torch.equal(y, model.eval()(ROWS)[0])
     assert error(model.model.train()(ROWS)[1], aux) == 0 and aux.max() > 20
@@ -291,7 +293,7 @@ def test_code_that_reads_a_mask(first, tmp_path):
     model = prepare(network)
     calibrate(model, [(TOKENS, first), (TOKENS, PADDED)])
     assert error(network(TOKENS, PADDED), model(TOKENS, PADDED)) < 0.05
-    with pytest.raises(qfuse.Error, match="nothing is written.*example with padding"):
+    with pytest.raises(qfuse.Error, match=r"nothing is written.*example with padding"):
         export(model, tmp_path / "m.onnx", (TOKENS, torch.ones_like(PADDED)))
     assert list(tmp_path.iterdir()) == []
     assert assert_exports(model, tmp_path, TOKENS, PADDED).after.anchors == 4
@@ -318,7 +320,7 @@ def test_labels_land_in_no_optional_parameter():
     wanted, classes = calibrated(Attending(), TOKENS).scales, torch.tensor([0, 1, 1, 0])
     for batch in (TOKENS, classes), {"x": TOKENS, "labels": classes}:
         assert torch.equal(calibrated(Attending(), batch).scales, wanted)
-    with pytest.raises(qfuse.Error, match="may be labels, or meant for .* 'mask'"):
+    with pytest.raises(qfuse.Error, match=r"may be labels, or meant for .* 'mask'"):
         calibrate(prepare(Attending()), [(TOKENS, TOKENS)])
 
 
@@ -332,9 +334,9 @@ def test_weights_as_plain_parameters(tmp_path):
 def test_layers_that_stay_float_are_announced():
     spoiled = ROWS.clone()
     spoiled[0, 0] = torch.nan
-    with pytest.warns(UserWarning, match="linear in module 'a', at .* stays float: .*NaN"):
+    with pytest.warns(UserWarning, match=r"linear in module 'a', at .* stays float: .*NaN"):
         calibrated(Net(lambda net, x: net.a(x)), spoiled)
-    with pytest.warns(UserWarning, match="lstm in module 'a', at .* stays float"):
+    with pytest.warns(UserWarning, match=r"lstm in module 'a', at .* stays float"):
         calibrated(Net(lambda net, x: net.a(x)[0], lambda: nn.LSTM(16, 16)), TOKENS)
 
 
@@ -384,7 +386,7 @@ def test_a_file_that_disagrees_is_not_written(tmp_path):
         return net.b(net.a(x) * (-1 if torch.compiler.is_exporting() else 1))
 
     (tmp_path / "m.onnx").write_text("old")
-    with pytest.raises(qfuse.Error, match="nothing is written.*module 'b'.*more than one step"):
+    with pytest.raises(qfuse.Error, match=r"nothing is written.*module 'b'.*more than one step"):
         export(calibrated(Net(body), ROWS), tmp_path / "m.onnx", ROWS)
     assert (tmp_path / "m.onnx").read_text() == "old"
 

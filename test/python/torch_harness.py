@@ -58,7 +58,7 @@ def train(model, x, steps=2, rate=1e-3):
 
 
 class Spy(Quantizing):
-    """A pass that shows `visit(name, x)` each operand, rounded or not, and goes on with its result."""
+    """Shows `visit(name, x)` each operand, rounded or not, and goes on with its result."""
 
     def __init__(self, model, visit):
         super().__init__(model.model, model.plan, model.scales, model.zero_points)

@@ -56,6 +56,8 @@ public:
   virtual llvm::Expected<std::string>
   keepSamples(const std::string &reference,
               llvm::ArrayRef<InputRange> inputs) = 0;
+  /// Keeps some of the samples that calibrated too, after the others.
+  virtual void keepMore() = 0;
   /// Runs `models` on at most `batches` of the kept ones. A path must name the
   /// same bytes in every call.
   virtual llvm::Error run(llvm::ArrayRef<Model> models, size_t batches,

@@ -52,6 +52,8 @@ struct Judgement {
   /// The error that the input's own quantizers cause by rounding activations,
   /// if it has widened the default budget.
   std::optional<double> roundingNoise;
+  /// The calibrator, if verification has added a headroom to it.
+  std::string calibrator;
   /// The edits and rules that were denied, for their error or their time.
   std::vector<std::string> denied;
   /// The result's time in ONNX Runtime over the input's, on this machine.

@@ -18,8 +18,11 @@ struct Calibrator {
   Method method = Mse;
   /// For `Percentile`: how many of a hundred values are not clipped.
   double percentile = 99.99;
+  /// How many percent wider than chosen a model's ranges are to be.
+  unsigned headroom = 0;
 
-  /// Reads one of `names`, in any letter case.
+  /// Reads one of `names`, in any letter case, and then perhaps a headroom such
+  /// as "+50%".
   static std::optional<Calibrator> parse(std::string_view name);
 
   /// Where a symmetric grid with `levels` magnitudes should end, given the

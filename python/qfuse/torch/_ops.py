@@ -174,23 +174,23 @@ def fake_quantize(
 class _RectifyInPlace(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, scale: Tensor, zero_point: Tensor, *ends: int) -> Tensor:
-        mask, ctx.ends = _new_mask(x, True), ends
-        _launch(x, None, (scale, zero_point, None), mask, 0, *ends, True, in_place=True)
+        learns, ctx.settings = ctx.needs_input_grad[1], (0, *ends, True)
+        saved = x.clone() if learns else _new_mask(x, True)
+        grid, mask = (scale, zero_point, None), None if learns else saved
+        _launch(x, None, grid, mask, *ctx.settings, in_place=True)
         ctx.mark_dirty(x)
-        ctx.save_for_backward(mask, scale, zero_point)
+        ctx.save_for_backward(saved, scale, zero_point)
         return x
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return _backward(gradient, *ctx.saved_tensors, 0, *ctx.ends, True)[0], *(None,) * 4
+        return *_differentiate(ctx, gradient, None)[:2], None, None, None
 
 
 def fake_quantize_relu_(
     x: Tensor, scale: Tensor, zero_point: Tensor, low: int, high: int
 ) -> Tensor:
     """`fake_quantize` after a Relu, with one scale and in place."""
-    has_kernel = _has_kernels(x.device) and x.dtype == torch.float32 and _dense(x) is x
-    if has_kernel and not scale.requires_grad:
+    if _has_kernels(x.device) and x.dtype == torch.float32 and _dense(x) is x:
         return _RectifyInPlace.apply(x, scale, zero_point.float(), low, high)
-    # The gradient of a scale needs the values as they were.
     return x.copy_(fake_quantize(x.clone(), scale, zero_point, low=low, high=high, relu=True))

@@ -36,7 +36,7 @@ class Place(NamedTuple):
     operands: tuple[Origin, ...] = ()
     """The origins of the others."""
     settings: tuple[str, ...] = ()
-    """Its arguments that are no tensors. They may change with the shapes, so they only break ties."""
+    """Its arguments that are no tensors. They may follow the shapes, so they only break ties."""
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -22,9 +22,18 @@ using runtime::Error;
 using Arrays = std::vector<std::pair<std::string, nb::ndarray<nb::ro>>>;
 
 static const std::pair<DType, nb::dlpack::dtype> dtypes[] = {
+    {DType::Bool, nb::dtype<bool>()},
+    {DType::F16, {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1}},
     {DType::F32, nb::dtype<float>()},
+    {DType::F64, nb::dtype<double>()},
     {DType::I8, nb::dtype<int8_t>()},
-    {DType::U8, nb::dtype<uint8_t>()}};
+    {DType::I16, nb::dtype<int16_t>()},
+    {DType::I32, nb::dtype<int32_t>()},
+    {DType::I64, nb::dtype<int64_t>()},
+    {DType::U8, nb::dtype<uint8_t>()},
+    {DType::U16, nb::dtype<uint16_t>()},
+    {DType::U32, nb::dtype<uint32_t>()},
+    {DType::U64, nb::dtype<uint64_t>()}};
 
 namespace {
 /// A session that several Python threads may hold.
@@ -75,7 +84,7 @@ runtime::Input Session::describe(const std::string &name,
   const auto *dtype = std::ranges::find_if(
       dtypes, [&](const auto &known) { return known.second == array.dtype(); });
   if (dtype == std::end(dtypes))
-    throw DataError("an engine takes only arrays of float32, int8 and uint8");
+    throw DataError("an engine takes only arrays of floats, integers and booleans");
   for (int64_t axis = array.ndim(), stride = 1; axis-- > 0;
        stride *= array.shape(axis))
     if (array.shape(axis) > 1 && array.stride(axis) != stride)

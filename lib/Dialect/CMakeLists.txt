@@ -5,12 +5,14 @@ qfuse_add_library(QFuseDialect
   Grid.cpp
   Interfaces.cpp
   LayerOps.cpp
+  MathOp.cpp
   MovementOps.cpp
   Names.cpp
   Ops.cpp
   PointwiseOps.cpp
   QuantizationOps.cpp
   StructureOps.cpp
+  TensorOps.cpp
   Traits.cpp
 
   LINK QFuseMLIR QFuseNumerics

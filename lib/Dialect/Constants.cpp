@@ -179,3 +179,33 @@ ConstantOp qfuse::createConstant(OpBuilder &builder, Location location,
   });
   return pack<uint16_t>(builder, location, type, ArrayRef(halves));
 }
+
+std::optional<std::vector<int64_t>> qfuse::readIntegers(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  auto type = constant
+                  ? dyn_cast<IntegerType>(constant.getValue().getElementType())
+                  : IntegerType();
+  if (!type || type.getWidth() > 64)
+    return std::nullopt;
+  SmallVector<char> scratch;
+  ArrayRef<char> bytes = constant.getBytes(scratch);
+  size_t size = llvm::divideCeil(type.getWidth(), 8);
+  std::vector<int64_t> integers(bytes.size() / size);
+  for (auto [index, integer] : llvm::enumerate(integers)) {
+    std::memcpy(&integer, &bytes[index * size], size);
+    if (!type.isUnsigned())
+      integer = llvm::SignExtend64(integer, type.getWidth());
+  }
+  return integers;
+}
+
+ConstantOp qfuse::createConstant(OpBuilder &builder, Location location,
+                                 Type type, ArrayRef<int64_t> integers) {
+  auto tensor = cast<RankedTensorType>(type);
+  size_t size =
+      llvm::divideCeil(getStorageType(tensor).getElementTypeBitWidth(), 8);
+  std::vector<char> bytes(integers.size() * size);
+  for (auto [index, integer] : llvm::enumerate(integers))
+    std::memcpy(&bytes[index * size], &integer, size);
+  return ConstantOp::create(builder, location, tensor, bytes);
+}

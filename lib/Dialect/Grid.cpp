@@ -88,6 +88,10 @@ TensorType Grid::shapedLike(Value tensor) const {
 
 TensorType qfuse::getStorageType(TensorType type) {
   Grid grid = Grid::of(type);
+  if (type.getElementType().isInteger(1))
+    return type.cloneWith(
+        std::nullopt,
+        IntegerType::get(type.getContext(), 8, IntegerType::Unsigned));
   if (!grid)
     return type;
   auto [bits, isSigned] = grid.getStorage();

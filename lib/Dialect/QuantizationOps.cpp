@@ -49,8 +49,6 @@ LogicalResult ConstantOp::verify() {
   if (type != getStorageType(getType()))
     return emitOpError("(C1) needs a value of type ")
            << getStorageType(getType());
-  if (type.getElementType().isInteger(1))
-    return emitOpError("cannot hold booleans");
   if (isa<DenseElementsAttr>(getValue()))
     return success();
   auto blob = dyn_cast<DenseResourceElementsAttr>(getValue());

@@ -30,6 +30,10 @@ static bool isOptional(const Report::Entry &edit) {
          !isEqualization(edit.getRule());
 }
 
+static bool keepsResultsRight(const Report::Entry &edit) {
+  return llvm::is_contained({"convert-weight", "limit-pairs", "merge-pairs", "shield"}, edit.getRule());
+}
+
 static Ids getRules(auto &&edits) {
   llvm::SetVector<StringRef> rules;
   for (const Report::Entry &edit : edits)
@@ -80,7 +84,7 @@ static Error findHeadroom(Job &job, Judge &judge, double error, double limit) {
   return Error::success();
 }
 
-static Expected<Ids> search(Job &job, Judge &judge, double limit,
+static Expected<Ids> search(Job &job, Judge &judge, double &limit,
                             bool isStrict) {
   Expected<Report> measured = measure(job, judge);
   if (!measured)
@@ -105,6 +109,17 @@ static Expected<Ids> search(Job &job, Judge &judge, double limit,
     return search(job, judge, limit, isStrict);
   }
   double least = floor->getWorstError();
+  // ONNX Runtime takes any grid, at some cost in time.
+  if (least > limit && job.traits.isOnnxRuntime) {
+    Ids all = getRules(llvm::make_filter_range(first.edits, std::not_fn(keepsResultsRight)));
+    std::optional<Report> bare = expectedToOptional(measure(job, judge, all));
+    if (bare && bare->getWorstError() <= std::max(limit, least / 2)) {
+      if (!isStrict)
+        limit = std::max(limit, bare->getWorstError());
+      if (bare->getWorstError() <= limit)
+        return all;
+    }
+  }
   if (least > (isStrict ? limit : maxUnavoidableError))
     return llvm::createStringError(llvm::formatv(
         "the error cannot be brought below {0:p}: it is {1:p} with only the "
@@ -156,7 +171,7 @@ static Expected<Ids> search(Job &job, Judge &judge, double limit,
 }
 
 Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
-                                     const Report &first, double limit,
+                                     const Report &first, double &limit,
                                      bool isStrict) {
   if (first.judgedOn == "unseen") {
     if (job.calibration.calibrator.headroom == 0)

@@ -17,7 +17,7 @@ inline constexpr double maxUnavoidableError = 0.4;
 /// to the error that the edits which cannot be denied leave.
 llvm::Expected<std::vector<std::string>> findCostlyEdits(Job &job, Judge &judge,
                                                          const Report &first,
-                                                         double limit,
+                                                         double &limit,
                                                          bool isStrict);
 
 /// The worst error of the input against itself with activations that are only

@@ -22,6 +22,7 @@ constexpr DTypeInfo dtypes[] = {
     {DType::I16, "int16", 2},   {DType::I32, "int32", 4},
     {DType::I64, "int64", 8},   {DType::Bool, "bool", 1},
     {DType::F16, "float16", 2}, {DType::F64, "float64", 8},
+    {DType::U32, "uint32", 4},  {DType::U64, "uint64", 8},
 };
 
 const DTypeInfo &infoOf(DType dtype) {

@@ -9,17 +9,23 @@ using namespace qfuse;
 
 std::optional<FloatLayer> FloatLayer::read(Operation *op) {
   auto layer = dyn_cast_if_present<WeightedOpInterface>(op);
-  if (!layer)
-    return std::nullopt;
-  auto weight = layer.getWeightMutable().get().getDefiningOp<ConstantOp>();
+  auto weight = layer
+                    ? layer.getWeightMutable().get().getDefiningOp<ConstantOp>()
+                    : ConstantOp();
+  std::optional weights = weight ? readFloats(weight) : std::nullopt;
+  return weights ? with(layer, std::move(*weights)) : std::nullopt;
+}
+
+std::optional<FloatLayer> FloatLayer::with(WeightedOpInterface layer,
+                                           std::vector<float> weights) {
   std::optional<InputChannels> inputs = layer.getInputChannels();
-  std::optional weights = weight && inputs ? readFloats(weight) : std::nullopt;
-  if (!weights || weights->empty())
+  if (!inputs || weights.empty())
     return std::nullopt;
-  ArrayRef<int64_t> shape = weight.getType().getShape();
+  ArrayRef<int64_t> shape =
+      cast<ShapedType>(layer.getWeightMutable().get().getType()).getShape();
   return FloatLayer{
       layer, *inputs, static_cast<size_t>(shape[1 - inputs->weightAxis]),
-      static_cast<size_t>(shape[inputs->weightAxis]), std::move(*weights)};
+      static_cast<size_t>(shape[inputs->weightAxis]), std::move(weights)};
 }
 
 OpOperand *qfuse::findChannelConstant(Operation *op, size_t channels) {

@@ -13,6 +13,9 @@ struct FloatLayer {
   /// Fails unless `op` is a layer with input channels, whose weight is a float
   /// constant that is not quantized.
   static std::optional<FloatLayer> read(mlir::Operation *op);
+  /// The same for `weights` that stand in for the layer's own.
+  static std::optional<FloatLayer> with(WeightedOpInterface layer,
+                                        std::vector<float> weights);
 
   size_t getNumInputs() const { return inputsPerGroup * inputs.groups; }
 

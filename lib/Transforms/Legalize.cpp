@@ -179,6 +179,20 @@ static void absorbClamp(Editor editor, QuantizeOp op) {
 // Layers
 //===----------------------------------------------------------------------===//
 
+/// The statistics of the layer's input, which were taken before or after its
+/// quantizer.
+static std::vector<numerics::Channel>
+findInputChannels(WeightedOpInterface layer, const GridFinder &finder) {
+  std::optional<InputChannels> inputs = layer.getInputChannels();
+  for (Value value = layer.getInputMutable().get(); inputs;
+       value = value.getDefiningOp()->getOperand(0))
+    if (auto channels = finder.getChannels(value, inputs->inputAxis);
+        !channels.empty() ||
+        !isa_and_present<DequantizeOp, QuantizeOp>(value.getDefiningOp()))
+      return channels;
+  return {};
+}
+
 static void storeBiasAsCodes(Editor editor, WeightedOpInterface layer) {
   quantizeBias(layer, getSourceGrid(layer.getInputMutable().get()), [&] {
     return editor.ledger.propose(EditKind::Rounding,
@@ -224,6 +238,7 @@ struct Legalize final : PlacingPass<qfuse::impl::LegalizePassBase<Legalize>> {
       for (QuantizeOp op : llvm::to_vector(block.getOps<QuantizeOp>()))
         absorbClamp(editor, op);
     }
+    GridFinder finder(block, known);
     for (auto layer : llvm::to_vector(block.getOps<WeightedOpInterface>())) {
       if (!readsCodes(layer))
         continue;
@@ -231,7 +246,7 @@ struct Legalize final : PlacingPass<qfuse::impl::LegalizePassBase<Legalize>> {
       // A layer that has changed gets its turn in the next round.
       if (layer->use_empty())
         continue;
-      limitPairs(editor, layer);
+      limitPairs(editor, layer, findInputChannels(layer, finder));
       if (editor.target.biasType == Target::BiasType::Int32)
         storeBiasAsCodes(editor, layer);
     }

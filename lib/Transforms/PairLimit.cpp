@@ -4,6 +4,7 @@
 
 #include "PairLimit.h"
 
+#include "WeightGrids.h"
 #include "Weights.h"
 #include "qfuse/Analysis/WeightPairs.h"
 #include "qfuse/Dialect/Constants.h"
@@ -94,7 +95,8 @@ static double measureChange(ArrayRef<int64_t> shape, ArrayRef<float> before,
   return std::sqrt(noise / signal);
 }
 
-void qfuse::limitPairs(Editor editor, WeightedOpInterface layer) {
+void qfuse::limitPairs(Editor editor, WeightedOpInterface layer,
+                       ArrayRef<numerics::Channel> channels) {
   if (!exceedsPairSum(layer, editor.target))
     return;
   OpOperand &use = layer.getWeightMutable();
@@ -122,6 +124,7 @@ void qfuse::limitPairs(Editor editor, WeightedOpInterface layer) {
                           change))) {
       setConstant(use, limited, grid);
       rescaleBias(layer, input);
+      correctBias(layer, std::move(*floats), channels);
       return;
     }
   }

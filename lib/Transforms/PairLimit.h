@@ -4,6 +4,7 @@
 #define QFUSE_LIB_TRANSFORMS_PAIRLIMIT_H
 
 #include "Editor.h"
+#include "qfuse/Numerics/ChannelSums.h"
 
 namespace qfuse {
 
@@ -15,7 +16,9 @@ void fitPairs(WeightedOpInterface layer, const Target &target, bool isPadded,
 
 /// Makes the stored weight of an integer layer safe: by `fitPairs` if that
 /// changes it little, and otherwise as uint8, which takes a slower kernel.
-void limitPairs(Editor editor, WeightedOpInterface layer);
+/// The bias is corrected if `channels` describes the input.
+void limitPairs(Editor editor, WeightedOpInterface layer,
+                llvm::ArrayRef<numerics::Channel> channels);
 
 } // namespace qfuse
 

@@ -160,18 +160,23 @@ static void shiftResult(WeightedOpInterface layer, std::vector<double> shift) {
     setParameters(layer, *parameters);
 }
 
-void Rounding::apply(ArrayRef<numerics::Channel> channels) {
-  std::optional<FloatLayer> layer =
-      channels.empty() ? std::nullopt : FloatLayer::read(use->getOwner());
-  setConstant(*use, limited.empty() ? floats : limited, grid);
-  if (!layer || *use != layer->op.getWeightMutable() ||
-      channels.size() != layer->getNumInputs())
+void qfuse::correctBias(WeightedOpInterface op, std::vector<float> exact,
+                        ArrayRef<numerics::Channel> channels) {
+  std::optional<FloatLayer> layer = FloatLayer::with(op, std::move(exact));
+  if (!layer || channels.size() != layer->getNumInputs())
     return;
-  std::vector<float> rounded = *readFloats(use->get());
+  std::vector<float> rounded = *readFloats(op.getWeightMutable().get());
   std::vector<double> shift(layer->numResults);
   layer->forEach([&](size_t index, size_t result, size_t input) {
     shift[result] += layer->inputs.factor * channels[input].mean *
-                     (floats[index] - rounded[index]);
+                     (layer->weights[index] - rounded[index]);
   });
-  shiftResult(layer->op, std::move(shift));
+  shiftResult(op, std::move(shift));
+}
+
+void Rounding::apply(ArrayRef<numerics::Channel> channels) {
+  setConstant(*use, limited.empty() ? floats : limited, grid);
+  if (auto layer = dyn_cast<WeightedOpInterface>(use->getOwner());
+      layer && *use == layer.getWeightMutable() && !channels.empty())
+    correctBias(layer, floats, channels);
 }

@@ -46,6 +46,12 @@ private:
   Grid grid;
 };
 
+/// Adds to the bias what the layer's result loses on average because its weight
+/// is not `exact`. Does nothing unless `channels` describes each channel of its
+/// input.
+void correctBias(WeightedOpInterface layer, std::vector<float> exact,
+                 llvm::ArrayRef<numerics::Channel> channels);
+
 } // namespace qfuse
 
 #endif // QFUSE_LIB_TRANSFORMS_WEIGHTGRIDS_H

@@ -48,7 +48,7 @@ def _by_name(tensors: Any) -> Mapping[str, Any]:
 
 def _to_host_array(given: Any) -> NDArray[Any]:
     array = np.asarray(given)
-    if array.dtype.name not in ("float32", "int8", "uint8"):
+    if array.dtype.kind not in "biuf":
         raise _core.DataError(f"an engine takes no array of {array.dtype.name}")
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 

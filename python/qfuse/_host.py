@@ -61,7 +61,7 @@ class Host(ExitStack):
         else:
             self.kept, self.origin = first[SPARE - 1 :: SPARE], "unseen"
             del first[SPARE - 1 :: SPARE]
-            self.spare = first[: SPARE * SPARE - len(self.kept)]
+            self.spare = first[: (SPARE - 1) * (JUDGED_BATCHES - len(self.kept))]
         return itertools.chain(first, batches)
 
     def run_all(self, model: Path, keeps_some: bool, visit: Visitor) -> None:

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
+PORTS = "input", "output"
 NODE_TESTS = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
 
 
@@ -23,3 +25,24 @@ def freeze(model, tensors, first):
     del model.graph.input[first:]
     model.ir_version = max(model.ir_version, 4)
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors[:first]}
+
+
+def list_cases():
+    """The name, model, feed and outputs of each test. All inputs but the first are constants."""
+    for case in NODE_TESTS:
+        model = onnx.load(case / "model.onnx")
+        tensors, outputs = (read_tensors(case, k, getattr(model.graph, k)) for k in PORTS)
+        if tensors is not None and outputs is not None:
+            feed = freeze(model, tensors, 1)
+            yield case.name, model, feed, [numpy_helper.to_array(tensor) for tensor in outputs]
+
+
+def assert_right(name, results, wanted):
+    """The tests' own values for float16 are rounded after each node."""
+    for actual, y in zip(results, wanted, strict=True):
+        assert (actual.dtype, actual.shape) == (y.dtype, y.shape), name
+        if y.dtype.kind == "f":
+            rtol, atol = (1e-3, 1e-5) if y.itemsize > 2 else (4e-3, 1e-3)
+            np.testing.assert_allclose(actual, y, rtol, atol, err_msg=name)
+        else:
+            np.testing.assert_array_equal(actual, y, err_msg=name)

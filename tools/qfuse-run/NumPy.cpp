@@ -33,8 +33,9 @@ static std::string typeCode(DType dtype) {
 }
 
 static DType parseType(std::string_view description) {
-  for (const char *name : {"bool", "int8", "uint8", "int16", "uint16", "int32",
-                           "int64", "float16", "float32", "float64"})
+  for (const char *name :
+       {"bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64",
+        "uint64", "float16", "float32", "float64"})
     if (DType dtype = *parseDType(name);
         description.size() == 3 && description.ends_with(typeCode(dtype)))
       return dtype;

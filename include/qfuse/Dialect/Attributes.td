@@ -90,6 +90,21 @@ def QFuse_WindowAttr : AttrDef<QFuse_Dialect, "Window"> {
   }];
 }
 
+class QFuse_Kinds<string name, string summary, list<string> words>
+    : QFuse_Enum<name, summary, !foreach(index, !range(words),
+          I32EnumAttrCase<words[index], index, !tolower(words[index])>)>;
+
+def QFuse_MathKind : QFuse_Kinds<"MathKind", "an elementwise function", [
+  "Abs", "Acos", "Acosh", "Add", "And", "Asin", "Asinh", "Atan", "Atanh", "Cast",
+  "Ceil", "Cos", "Cosh", "Div", "Equal", "Erf", "Exp", "Floor", "Less",
+  "LessEqual", "Log", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Rem",
+  "Round", "Select", "ShiftLeft", "ShiftRight", "Sin", "Sinh", "Sqrt", "Sub", "Tan",
+  "Xor"]>;
+
+def QFuse_ReduceKind : QFuse_Kinds<"ReduceKind", "what a reduction computes", [
+  "Sum", "Mean", "Product", "Max", "Min", "ArgMax", "ArgMin", "LastArgMax",
+  "LastArgMin"]>;
+
 def QFuse_NormKind : QFuse_Enum<"NormKind", "how a row is normalized", [
   I32EnumAttrCase<"Softmax", 0, "softmax">,
   I32EnumAttrCase<"Layer", 1, "layer">,

@@ -19,6 +19,13 @@ std::optional<std::vector<int32_t>> readCodes(mlir::Value value);
 /// Its floats, if it holds floats of at most 32 bits.
 std::optional<std::vector<float>> readFloats(mlir::Value value);
 
+/// The elements of a constant of integers, booleans or codes, extended by their
+/// sign.
+std::optional<std::vector<int64_t>> readIntegers(mlir::Value value);
+
+/// A constant of integers, which are cut to the element type.
+ConstantOp createConstant(mlir::OpBuilder &builder, mlir::Location location,
+                          mlir::Type type, llvm::ArrayRef<int64_t> integers);
 /// A constant of codes or of floats, which are rounded to the element type.
 ConstantOp createConstant(mlir::OpBuilder &builder, mlir::Location location,
                           mlir::Type type, llvm::ArrayRef<int32_t> codes);

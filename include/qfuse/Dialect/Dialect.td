@@ -69,6 +69,8 @@ def QFuse_Float : AnyTypeOf<[F16, BF16, F32, F64], "float">;
 def QFuse_FloatTensor : TensorOf<[QFuse_Float]>;
 def QFuse_CodeTensor : TensorOf<[QFuse_Code]>;
 def QFuse_RealTensor : TensorOf<[QFuse_Float, QFuse_Code]>;
+def QFuse_DataTensor : TensorOf<[QFuse_Float, QFuse_Code, AnyInteger]>;
+def QFuse_NumberTensor : RankedTensorOf<[QFuse_Float, AnyInteger]>;
 
 /// Checks that per-axis grids fit their tensors, which upstream does not.
 def QFuse_ValidGrids : NativeOpTrait<"ValidGrids"> {

@@ -11,9 +11,9 @@ def QFuse_ConcatOp : QFuse_ShapedOp<"concat", [QFuse_Commutes<["getSeamAxis"]>]>
     %y = qfuse.concat %a, %b axis 1 : (tensor<1x2x!q>, tensor<1x3x!q>) -> tensor<1x5x!q>
     ```
   }];
-  let arguments = (ins Variadic<QFuse_RealTensor>:$inputs,
+  let arguments = (ins Variadic<QFuse_DataTensor>:$inputs,
                        ConfinedAttr<I64Attr, [IntNonNegative]>:$axis);
-  let results = (outs QFuse_RealTensor:$result);
+  let results = (outs QFuse_DataTensor:$result);
   let assemblyFormat =
       "$inputs `axis` $axis attr-dict `:` functional-type(operands, results)";
 }
@@ -25,10 +25,10 @@ def QFuse_SplitOp : QFuse_ShapedOp<"split", [QFuse_Commutes<["getSeamAxis"]>]> {
 
     - (C1) The sizes are not negative and add up to the extent of `axis`.
   }];
-  let arguments = (ins QFuse_RealTensor:$input,
+  let arguments = (ins QFuse_DataTensor:$input,
                        ConfinedAttr<I64Attr, [IntNonNegative]>:$axis,
                        DenseI64ArrayAttr:$sizes);
-  let results = (outs Variadic<QFuse_RealTensor>:$outputs);
+  let results = (outs Variadic<QFuse_DataTensor>:$outputs);
   let assemblyFormat = [{
     $input `axis` $axis `sizes` $sizes attr-dict `:` functional-type(operands, results)
   }];
@@ -43,8 +43,8 @@ def QFuse_ReshapeOp
     - (C1) The result has at most one dynamic extent, which takes the remainder.
     - (C2) The number of elements stays the same.
   }];
-  let arguments = (ins QFuse_RealTensor:$input);
-  let results = (outs RankedTensorOf<[QFuse_Float, QFuse_Code]>:$result);
+  let arguments = (ins QFuse_DataTensor:$input);
+  let results = (outs RankedTensorOf<[QFuse_Float, QFuse_Code, AnyInteger]>:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
   let hasVerifier = 1;
 }
@@ -57,8 +57,8 @@ def QFuse_TransposeOp
 
     - (C1) `permutation` names each axis of the input once.
   }];
-  let arguments = (ins QFuse_RealTensor:$input, DenseI64ArrayAttr:$permutation);
-  let results = (outs QFuse_RealTensor:$result);
+  let arguments = (ins QFuse_DataTensor:$input, DenseI64ArrayAttr:$permutation);
+  let results = (outs QFuse_DataTensor:$result);
   let assemblyFormat = [{
     $input `permutation` $permutation attr-dict `:` type($input) `to` type($result)
   }];

@@ -22,6 +22,7 @@ include "qfuse/Dialect/QuantizationOps.td"
 include "qfuse/Dialect/LayerOps.td"
 include "qfuse/Dialect/PointwiseOps.td"
 include "qfuse/Dialect/MovementOps.td"
+include "qfuse/Dialect/TensorOps.td"
 include "qfuse/Dialect/StructureOps.td"
 
 #endif // QFUSE_DIALECT_OPS_TD

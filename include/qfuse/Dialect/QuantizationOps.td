@@ -1,12 +1,12 @@
 // Constants, and the ops that move between floats and codes. Part of Ops.td.
 
 def QFuse_ConstantOp : QFuse_Op<"constant", [ConstantLike, Pure]> {
-  let summary = "A tensor of floats, integers or codes";
+  let summary = "A tensor of floats, integers, booleans or codes";
   let description = [{
     The value is dense: inline when small and a resource blob otherwise. Codes
-    are written as their storage integers.
+    are written as their storage integers, and booleans as `ui8`.
 
-    - (C1) The value's type is the result's, with storage integers for codes.
+    - (C1) The value's type is the result's, with those integers.
     - (C2) A blob holds exactly as many bytes as its type needs.
 
     ```mlir

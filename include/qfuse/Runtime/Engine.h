@@ -29,6 +29,8 @@ enum class DType : uint32_t {
   Bool = 9,
   F16 = 10,
   F64 = 11,
+  U32 = 12,
+  U64 = 13,
 };
 
 /// NumPy's name for the type, such as "float32".

@@ -213,7 +213,7 @@ def LegalizePass : QFuse_CalibratedPass<"legalize"> {
     | `transpose-to-conv` | Writes a transposed convolution whose windows do not overlap as a 1x1 convolution and a shuffle | rounding |
     | `limit-pairs` | With `max_pair_sum`: shrinks the pairs of weights that exceed it, or widens their channel's scale, if the weight then changes by at most 2% | requantizing |
     | `convert-weight` | Otherwise stores such a weight as uint8 | exact |
-    | `shield` | Puts a LeakyRelu of slope 1 before an op that ONNX Runtime would run wrongly on integers: a layer with a float weight, with a float16 bias or with one that overflows int32; an average pool with dilations, or one that counts padding and rounds up; a product with scales per row on its left, or per column of a stack | exact |
+    | `shield` | Puts a LeakyRelu of slope 1 before an op that ONNX Runtime would run wrongly on integers: a layer with a float weight, with a float16 bias or with one that overflows int32; an average pool with dilations, or one that counts padding and rounds up; a product with scales per row on its left, or per column of a stack; a concat that requantizes in float16 | exact |
     | `matmul-to-gemm` | Gives a product on tokens its bias, and folds alpha and beta away | rounding |
     | `restore-layer` | Undoes `pad-channels`, and `matmul-to-gemm` before a pointwise op | exact; rounding |
   }];

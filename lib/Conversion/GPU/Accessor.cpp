@@ -32,10 +32,12 @@ Value Accessor::getAddress(Int rowOffset, Int column, int64_t further) const {
 }
 
 Values Accessor::fetchPiece(Value address, int64_t count) const {
-  if (view.getElementBytes() == 4)
+  if (view.getElementBytes() >= 4)
     return emitter.load(address, kernel::getScalarType(view.element), count);
-  if (view.element.isF16())
-    return emitter.load(address, view.element, count);
+  if (view.getElementBytes() == 2)
+    return emitter.load(
+        address, view.element.isF16() ? view.element : emitter.getI16Type(),
+        count);
   int64_t wordBytes = std::min<int64_t>(count, 4);
   return emitter.load(address, emitter.getIntegerType(wordBytes * 8),
                       count / wordBytes);
@@ -58,11 +60,19 @@ Values Accessor::fetch(Int rowOffset, Int column, int64_t width) const {
 Values Accessor::unpack(ArrayRef<Value> fetched, int64_t width) const {
   Values run;
   for (Value value : fetched) {
-    if (view.getElementBytes() > 1) {
+    if (view.element.isInteger(16)) {
+      Type word = emitter.getI32Type();
       run.push_back(
-          view.element.isF16()
-              ? arith::ExtFOp::create(emitter, emitter.getF32Type(), value)
-              : value);
+          view.element.isUnsignedInteger()
+              ? arith::ExtUIOp::create(emitter, word, value).getResult()
+              : arith::ExtSIOp::create(emitter, word, value));
+      continue;
+    }
+    if (view.getElementBytes() > 1) {
+      // The freeze keeps LLVM from narrowing the arithmetic to halves again.
+      if (view.element.isF16())
+        value = LLVM::FreezeOp::create(emitter, arith::ExtFOp::create(emitter, emitter.getF32Type(), value));
+      run.push_back(value);
       continue;
     }
     int64_t bytes = value.getType().getIntOrFloatBitWidth() / 8;
@@ -110,12 +120,29 @@ void Accessor::storePiece(Value address, ArrayRef<Value> piece,
   int64_t size = view.getElementBytes();
   if (size == 4)
     return emitter.store(address, piece, condition);
-  int64_t perWord = std::min<int64_t>(piece.size(), 4 / size);
   Values words;
+  if (size == 8) {
+    for (Value whole : piece) {
+      Value high = arith::ShRUIOp::create(
+          emitter, whole, emitter.getConstant(emitter.getI64IntegerAttr(32)));
+      for (Value half : {whole, high})
+        words.push_back(
+            arith::TruncIOp::create(emitter, emitter.getI32Type(), half));
+    }
+    return emitter.store(address, words, condition);
+  }
+  auto pack = [&](ArrayRef<Value> part) {
+    if (size == 1)
+      return packBytes(emitter, part, view.element);
+    if (view.element.isF16())
+      return packHalves(emitter, part);
+    return ((Int(emitter, part.front()) & 0xFFFF) | Int(emitter, part.back())
+                                                        << 16)
+        .materialize(emitter);
+  };
+  int64_t perWord = std::min<int64_t>(piece.size(), 4 / size);
   for (; !piece.empty(); piece = piece.drop_front(perWord))
-    words.push_back(size == 2 ? packHalves(emitter, piece.take_front(perWord))
-                              : packBytes(emitter, piece.take_front(perWord),
-                                          view.element));
+    words.push_back(pack(piece.take_front(perWord)));
   emitter.store(address, words, condition, perWord * size);
 }
 

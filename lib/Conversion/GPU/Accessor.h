@@ -16,8 +16,8 @@ mlir::Value packHalves(Emitter &emitter, llvm::ArrayRef<mlir::Value> floats);
 
 /// Sees a view as a matrix. *Columns* run along one axis, and *rows* over all
 /// other axes in row-major order. A *run* is `width` adjacent columns that
-/// start at a multiple of `width`, a power of two. Integers are i32 in
-/// registers.
+/// start at a multiple of `width`, a power of two. Integers of under 32 bits
+/// are i32 in registers.
 class Accessor {
 public:
   /// Runs will end at or before `columns`, which may be beyond the view.

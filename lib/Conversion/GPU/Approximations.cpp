@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
 #include <numbers>
@@ -76,6 +77,62 @@ static LogicalResult rewriteGelu(arith::MulFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// `exp(y log|x|)`, with the sign and the special cases of C's `pow`.
+static LogicalResult rewritePower(math::PowFOp op, PatternRewriter &rewriter) {
+  using enum arith::CmpFPredicate;
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  Value x = op.getLhs(), y = op.getRhs(), zero = getFloat(builder, 0),
+        one = getFloat(builder, 1);
+  auto select = [&](arith::CmpFPredicate how, Value a, Value b, Value yes,
+                    Value no) -> Value {
+    return arith::SelectOp::create(
+        builder, arith::CmpFOp::create(builder, how, a, b), yes, no);
+  };
+  auto ifWhole = [&](Value number, Value yes, Value no) {
+    return select(OEQ, math::FloorOp::create(builder, number), number, yes, no);
+  };
+  Value magnitude = math::ExpOp::create(
+      builder,
+      arith::MulFOp::create(
+          builder, y,
+          math::LogOp::create(builder, math::AbsFOp::create(builder, x))));
+  Value ofNegative = ifWhole(
+      arith::MulFOp::create(builder, y, getFloat(builder, 0.5)), magnitude,
+      ifWhole(y, arith::NegFOp::create(builder, magnitude),
+              getFloat(builder, NAN)));
+  Value power = select(OLT, x, zero, ofNegative, magnitude);
+  rewriter.replaceOp(
+      op, select(OEQ, y, zero, one, select(OEQ, x, one, one, power)));
+  return success();
+}
+
+/// Functions that NVIDIA's math library would compute, which is not linked.
+static void expandRareFunctions(ModuleOp module) {
+  SmallVector<Operation *> rare;
+  module.walk([&](Operation *op) {
+    if (isa<math::AcosOp, math::AcoshOp, math::AsinOp, math::AsinhOp,
+            math::AtanOp, math::AtanhOp, math::CosOp, math::CoshOp, math::LogOp,
+            math::PowFOp, math::SinOp, math::SinhOp, math::TanOp>(op))
+      rare.push_back(op);
+  });
+  if (rare.empty())
+    return;
+  RewritePatternSet patterns(module.getContext());
+  patterns.add(rewritePower);
+  math::populateExpansionPatterns(
+      patterns, {"acosh", "asinh", "atanh", "cosh", "sinh", "tan"});
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    name.consume_front("math.");
+    return llvm::is_contained({"acos", "asin", "atan", "cos", "log", "sin"},
+                              name);
+  });
+  std::ignore = applyOpPatternsGreedily(
+      rare, std::move(patterns),
+      GreedyRewriteConfig()
+          .setStrictness(GreedyRewriteStrictness::ExistingAndNewOps)
+          .enableFolding(false));
+}
+
 void qfuse::cuda::approximateFunctions(ModuleOp module) {
   MLIRContext *context = module.getContext();
   RewritePatternSet gelu(context), polynomials(context);
@@ -89,4 +146,5 @@ void qfuse::cuda::approximateFunctions(ModuleOp module) {
   populatePolynomialApproximateErfPattern(polynomials);
   populatePolynomialApproximateTanhPattern(polynomials);
   walkAndApplyPatterns(module, std::move(polynomials));
+  expandRareFunctions(module);
 }

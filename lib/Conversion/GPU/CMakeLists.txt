@@ -15,6 +15,7 @@ qfuse_add_library(QFuseToGPU
   GatherKernel.cpp
   Gemm.cpp
   GemmKernel.cpp
+  GenericKernel.cpp
   Halo.cpp
   Im2col.cpp
   Launches.cpp

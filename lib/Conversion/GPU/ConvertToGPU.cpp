@@ -33,6 +33,7 @@ static LogicalResult convertToGPU(ModuleOp module,
                      "cannot compile the model: it needs exactly one function");
   if (failed(convertToKernels(module)))
     return failure();
+  splitVolumes((*functions.begin()).front());
   cuda::approximateFunctions(module);
   return cuda::schedule(*functions.begin(), tiles, options);
 }

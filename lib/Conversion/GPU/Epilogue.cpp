@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/IRMapping.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
 
@@ -131,6 +131,36 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
   return {};
 }
 
+Values
+cuda::emitScalars(Emitter &emitter, Block &body, IRMapping &scalars,
+                  function_ref<Value(kernel::ReadOp, ArrayRef<Value>)> read) {
+  auto lookUp = [&](ValueRange values) -> Values {
+    return llvm::map_to_vector(
+        values, [&](Value value) { return scalars.lookup(value); });
+  };
+  for (Operation &op : body.without_terminator()) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      scalars.map(loop.getResults(),
+                  emitter.loop(*getConstantIntValue(loop.getUpperBound()),
+                               lookUp(loop.getInitArgs()),
+                               [&](Int index, const Values &carried) {
+                                 scalars.map(loop.getInductionVar(),
+                                             index.materialize(emitter));
+                                 scalars.map(loop.getRegionIterArgs(), carried);
+                                 return emitScalars(emitter, *loop.getBody(),
+                                                    scalars, read);
+                               }));
+    else if (auto element = dyn_cast<kernel::ReadOp>(op))
+      scalars.map(element.getResult(),
+                  read(element, lookUp(element.getIndices())));
+    else if (Value value = emitSpecial(emitter, &op, scalars))
+      scalars.map(op.getResult(0), value);
+    else
+      emitter.clone(op, scalars)->setLoc(emitter.getLoc());
+  }
+  return lookUp(body.getTerminator()->getOperands());
+}
+
 Epilogue::Epilogue(Emitter &emitter, const Operands &operands, int64_t columns)
     : emitter(emitter), operands(operands) {
   for (const View &side : operands.sides) {
@@ -147,15 +177,7 @@ Values Epilogue::evaluate(ArrayRef<Value> arguments) {
     return Values(arguments);
   IRMapping mapping;
   mapping.map(operands.epilogue->getArguments(), arguments);
-  for (Operation &op : operands.epilogue->without_terminator()) {
-    if (Value value = emitSpecial(emitter, &op, mapping))
-      mapping.map(op.getResult(0), value);
-    else
-      emitter.clone(op, mapping)->setLoc(emitter.getLoc());
-  }
-  return llvm::map_to_vector(
-      operands.epilogue->getTerminator()->getOperands(),
-      [&](Value value) { return mapping.lookup(value); });
+  return emitScalars(emitter, *operands.epilogue, mapping);
 }
 
 int64_t Epilogue::countWords(int64_t width) const {

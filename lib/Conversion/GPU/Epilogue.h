@@ -4,7 +4,8 @@
 #define QFUSE_LIB_CONVERSION_GPU_EPILOGUE_H
 
 #include "Accessor.h"
-#include "qfuse/Dialect/Ops.h"
+#include "mlir/IR/IRMapping.h"
+#include "qfuse/Conversion/Kernels/Ops.h"
 
 namespace qfuse::cuda {
 
@@ -41,6 +42,13 @@ mlir::Value emitExp(Emitter &emitter, mlir::Value x);
 
 /// The real value of a code on a grid with one channel.
 mlir::Value emitDequantize(Emitter &emitter, Int code, Grid grid);
+
+/// Emits the ops of a kernel's region, given its arguments in `scalars`, and
+/// returns what it yields. `read` gives the element of a tensor at an index.
+Values emitScalars(
+    Emitter &emitter, mlir::Block &body, mlir::IRMapping &scalars,
+    llvm::function_ref<mlir::Value(kernel::ReadOp, llvm::ArrayRef<mlir::Value>)>
+        read = {});
 
 class Epilogue {
 public:

@@ -20,6 +20,8 @@ int64_t emitPad(Emitter &emitter, const Operands &operands, const View &input,
 int64_t emitGather(Emitter &emitter, const Operands &operands,
                    const View &input, kernel::GatherOp gather,
                    Program &program);
+int64_t emitGeneric(Emitter &emitter, const Operands &operands,
+                    llvm::ArrayRef<View> inputs, kernel::GenericOp op);
 int64_t emitNorm(Emitter &emitter, const Operands &operands, const View &input,
                  NormAttr norm);
 enum class Reduction { Max, Sum };

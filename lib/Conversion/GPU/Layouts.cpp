@@ -60,6 +60,9 @@ void Layouts::flowForwards(Operation *op) {
 }
 
 void Layouts::flowBackwards(Operation *op) {
+  // It reads single elements, from any layout.
+  if (isa<kernel::GenericOp>(op))
+    return;
   auto wish = [&](Value value, std::optional<unsigned> packed) {
     if (std::optional<unsigned> &current = wishes[value]; !current)
       current = packed;

@@ -28,7 +28,8 @@ Placement::Placement(Block &body, const Layouts &layouts, Program &program,
                      bool allowsHalves)
     : layouts(layouts), program(program), allowsHalves(allowsHalves) {
   for (Operation &op : body)
-    if (isa<kernel::KernelOpInterface, ConcatOp, PadOp>(op) ||
+    if (isa<kernel::KernelOpInterface, kernel::GenericOp, ConcatOp, PadOp>(
+            op) ||
         (op.getNumOperands() == 1 && computed.contains(op.getOperand(0))))
       computed.insert_range(op.getResults());
   for (Value result : body.getTerminator()->getOperands()) {

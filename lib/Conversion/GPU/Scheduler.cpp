@@ -246,6 +246,16 @@ LogicalResult Scheduler::visit(Operation *op) {
       .Case([&](kernel::GatherOp gather) {
         return launchOnInput("gather", emitGather, gather, program);
       })
+      .Case([&](kernel::GenericOp generic) {
+        auto inputs =
+            llvm::map_to_vector<2>(generic.getInputs(), [&](Value input) {
+              return tensors.getView(input);
+            });
+        return launch(op, "generic",
+                      [&](Emitter &emitter, const Operands &operands) {
+                        return emitGeneric(emitter, operands, inputs, generic);
+                      });
+      })
       .Case([&](PadOp pad) { return launchOnInput("pad", emitPad, pad); })
       .Default([&](Operation *) { return launch(op, "elementwise", emitMap); });
 }

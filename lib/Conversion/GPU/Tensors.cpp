@@ -192,7 +192,7 @@ bool Tensors::slice(kernel::GatherOp op) {
 }
 
 bool Tensors::move(Operation *op) {
-  if (isa<kernel::KernelOpInterface, PadOp>(op))
+  if (isa<kernel::KernelOpInterface, kernel::GenericOp, PadOp>(op))
     return false;
   bool isNeeded = llvm::any_of(op->getResults(), [&](Value result) {
     const Placement::Needs &needs = placement.getNeeds(result);

@@ -1,13 +1,19 @@
 qfuse_add_library(QFuseToKernels
   Anchors.cpp
   ConvertToKernels.cpp
+  Evaluate.cpp
   FoldSlices.cpp
-  ForeignNodes.cpp
+  GenericBuilder.cpp
+  Interpreter.cpp
   KernelBuilder.cpp
+  LowerTensorOps.cpp
   MergeMaps.cpp
   NestConcats.cpp
+  Obstacles.cpp
   Ops.cpp
   Pools.cpp
+  Volumes.cpp
+  WidenHalves.cpp
 
-  LINK QFuseDialect
+  LINK QFuseRaiseONNX
   DEPENDS QFuseToKernelsIncGen)

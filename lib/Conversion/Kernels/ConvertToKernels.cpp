@@ -16,57 +16,7 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::kernel;
 
-/// Ends `start`'s error with what keeps kernels from handling `value`, if
-/// anything does.
-static LogicalResult checkType(Value value,
-                               function_ref<InFlightDiagnostic()> start) {
-  auto type = dyn_cast<TensorType>(value.getType());
-  if (!type || !type.hasStaticShape())
-    return start() << "has no static shape: " << value.getType();
-  if (llvm::is_contained(type.getShape(), 0))
-    return start() << "is empty: " << type;
-  if (llvm::product_of(type.getShape(), 1.0) > INT32_MAX)
-    return start() << "is too large for 32-bit addressing: " << type;
-  Type element = type.getElementType();
-  bool isInteger = Grid::of(type) || isa<IntegerType>(element);
-  if (element.isF32() || (isInteger && getStorage(type).bits == 8))
-    return success();
-  // Weights and biases are read at compile time, whatever their width.
-  auto isReadOnly = [](Operation *user) {
-    return isa<DequantizeOp, SupergroupOp>(user);
-  };
-  if (Grid::of(type) && isConstant(value) &&
-      getStorage(type).getMax() <= INT32_MAX &&
-      llvm::all_of(value.getUsers(), isReadOnly))
-    return success();
-  return start() << "holds " << element
-                 << ", but kernels handle only float32, int8 and uint8";
-}
-
-static LogicalResult check(func::FuncOp function) {
-  for (BlockArgument argument : function.getArguments()) {
-    auto start = [&] {
-      StringAttr id = getId(argument);
-      return emitError(argument.getLoc(), "cannot compile the model: input '")
-             << (id ? id.str() : std::to_string(argument.getArgNumber()))
-             << "' ";
-    };
-    if (failed(checkType(argument, start)))
-      return failure();
-  }
-  WalkResult types = function.walk([](Operation *op) -> WalkResult {
-    if (isa<KernelOpInterface>(op->getParentOp()))
-      return WalkResult::advance();
-    for (Value result : op->getResults())
-      if (failed(
-              checkType(result, [&] { return refuse(op) << "its result "; })))
-        return WalkResult::interrupt();
-    return WalkResult::advance();
-  });
-  return failure(types.wasInterrupted());
-}
-
-static void eraseDeadOps(Block &block) {
+void kernel::eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))
       op.erase();
@@ -84,27 +34,53 @@ static void foldCast(Operation *op) {
                                            *readFloats(result)));
 }
 
+/// Replaces `op` by kernels, unless it only moves data, and by constants if its
+/// operands are such.
+static LogicalResult lower(Operation *op) {
+  Operation *before = op->getPrevNode(), *after = op->getNextNode();
+  if (isa<ConstantOp, ConcatOp, kernel::GatherOp, GenericOp, PadOp,
+          ReinterpretOp, ReshapeOp, SplitOp, TransposeOp, KernelOpInterface>(
+          op)) {
+    evaluate(op);
+    return success();
+  }
+  if (isa<QuantizeOp, DequantizeOp>(op) && isConstant(op->getResult(0))) {
+    foldCast(op);
+    op->erase();
+    return success();
+  }
+  if (isa<CumSumOp, qfuse::GatherOp, qfuse::NormalizeOp, ReduceOp, ScatterOp,
+          TopKOp>(op))
+    lowerTensorOp(op);
+  else if (failed(KernelBuilder(op).build()))
+    return failure();
+  Block::iterator first =
+      before ? std::next(before->getIterator()) : after->getBlock()->begin();
+  for (Operation &made : llvm::make_early_inc_range(
+           llvm::make_range(first, after->getIterator())))
+    if (failed(lower(&made)))
+      return failure();
+  return success();
+}
+
 static LogicalResult convert(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return emitError(function.getLoc(),
                      "cannot compile the model: it needs exactly one block");
   Block &body = function.front();
   eraseDeadOps(body);
-  // Foreign nodes come first, since they cause unknown shapes downstream.
-  if (failed(lowerForeignNodes(body)))
-    return failure();
+  UnraisedNodes unraised = raiseOnnxNodes(body);
   eraseDeadOps(body);
-  if (failed(check(function)))
+  if (failed(reportObstacles(function, unraised)))
     return failure();
-  for (Operation &op : llvm::make_early_inc_range(body.without_terminator())) {
-    if (isa<ConstantOp, ConcatOp, GatherOp, PadOp, ReinterpretOp, ReshapeOp,
-            SplitOp, TransposeOp, KernelOpInterface>(op))
-      continue;
-    if (isa<QuantizeOp, DequantizeOp>(op) && isConstant(op.getResult(0)))
-      foldCast(&op);
-    else if (failed(KernelBuilder(&op).build()))
+  widenHalves(body);
+  // A norm reads the codes behind a dequantize, which must still be there.
+  for (auto norm :
+       llvm::make_early_inc_range(body.getOps<qfuse::NormalizeOp>()))
+    lowerTensorOp(norm);
+  for (Operation &op : llvm::make_early_inc_range(body.without_terminator()))
+    if (failed(lower(&op)))
       return failure();
-  }
   eraseDeadOps(body);
   foldSlices(body);
   eraseDeadOps(body);

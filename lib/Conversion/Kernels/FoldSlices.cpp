@@ -23,7 +23,7 @@ struct Phase {
 
 static std::optional<Phase> findPhase(Value value) {
   Phase phase{value};
-  while (auto gather = phase.image.getDefiningOp<GatherOp>()) {
+  while (auto gather = phase.image.getDefiningOp<kernel::GatherOp>()) {
     if (!gather.getIndicesAlong(0).empty() ||
         !gather.getIndicesAlong(1).empty())
       return std::nullopt;

@@ -99,6 +99,14 @@ Value KernelBuilder::getElement(Value value) {
     element = getConstant<float>(*floats, getShape(value));
   else if (auto codes = readCodes(value))
     element = getConstant<int32_t>(*codes, getShape(value));
+  else if (auto whole = readIntegers(getOuter(value));
+           whole && llvm::all_equal(*whole))
+    element = arith::ConstantOp::create(
+        inside,
+        inside.getIntegerAttr(
+            getScalarType(value.getType()),
+            APInt(getScalarType(value.getType()).getIntOrFloatBitWidth(),
+                  whole->front(), true, true)));
   else
     element = addSide(getOuter(value));
   return elements[value] = element;

@@ -1,6 +1,7 @@
 // Fusion of what supergroups leave apart: branches of a float remainder, and
 // the quantizer after a norm or a pool.
 
+#include "GenericBuilder.h"
 #include "Steps.h"
 #include "mlir/IR/IRMapping.h"
 #include "qfuse/Conversion/Kernels/Ops.h"
@@ -22,6 +23,15 @@ static SmallVector<OpResult> getResultsReadElsewhere(Operation *op,
 
 /// Where the two can run as one kernel; null if nowhere.
 static Operation *findPlace(KernelOpInterface producer, MapOp map) {
+  auto isUnusual = [](Type type) {
+    Type element = cast<ShapedType>(type).getElementType();
+    return element.isInteger(16) || element.isInteger(64);
+  };
+  // The registers of a reduction leave no room for such integers.
+  if (producer.getReduced() &&
+      (llvm::any_of(map->getOperandTypes(), isUnusual) ||
+       llvm::any_of(map->getResultTypes(), isUnusual)))
+    return nullptr;
   if (producer.getShape() != cast<KernelOpInterface>(*map).getShape() ||
       producer.getSides().size() + map.getSides().size() - 1 > maxSides ||
       getResultsReadElsewhere(producer, map).size() + map->getNumResults() >
@@ -97,12 +107,48 @@ static Operation *merge(KernelOpInterface producer, MapOp map,
   return merged;
 }
 
+/// The generic kernel reads the map's other sides itself.
+static bool mergeIntoGeneric(GenericOp producer, MapOp map) {
+  if (map->getNumResults() != 1 ||
+      !llvm::all_of(producer->getUsers(),
+                    [&](Operation *user) { return user == map; }) ||
+      producer.getType().getShape() !=
+          cast<KernelOpInterface>(*map).getShape() ||
+      producer.getBody()->getOperations().size() +
+              map.getBody()->getOperations().size() >
+          maxOps)
+    return false;
+  producer->moveBefore(map);
+  GenericBuilder builder(producer);
+  Operation *yield = producer.getBody()->getTerminator();
+  IRMapping scalars;
+  for (auto [side, scalar] :
+       llvm::zip_equal(map.getSides(), map.getBody()->getArguments()))
+    scalars.map(scalar, side == producer
+                            ? yield->getOperand(0)
+                            : builder.read(side, builder.getIndex()));
+  for (Operation &op : map.getBody()->without_terminator())
+    builder.clone(op, scalars);
+  yield->setOperands(
+      scalars.lookup(map.getBody()->getTerminator()->getOperand(0)));
+  producer.getResult().setType(
+      cast<RankedTensorType>(map->getResult(0).getType()));
+  producer->setLoc(builder.getFusedLoc({producer.getLoc(), map.getLoc()}));
+  map->replaceAllUsesWith(producer);
+  map.erase();
+  return true;
+}
+
 /// Returns the merged kernel, or null.
 static Operation *mergeIntoProducer(MapOp map) {
   for (Value side : map.getSides())
     if (auto producer = side.getDefiningOp<KernelOpInterface>())
       if (Operation *place = findPlace(producer, map))
         return merge(producer, map, place);
+  for (Value side : map.getSides())
+    if (auto producer = side.getDefiningOp<GenericOp>();
+        producer && mergeIntoGeneric(producer, map))
+      return producer;
   return nullptr;
 }
 

@@ -2,6 +2,7 @@
 
 #include "qfuse/Conversion/Kernels/Ops.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Dialect/Names.h"
 
@@ -26,25 +27,63 @@ numerics::Storage kernel::getStorage(Type tensor) {
   if (Grid grid = Grid::of(tensor))
     return grid.getStorage();
   auto type = cast<IntegerType>(getElementTypeOrSelf(tensor));
+  if (type.getWidth() == 1)
+    return {8, false};
   return {type.getWidth(), !type.isUnsigned()};
 }
 
 Type kernel::getScalarType(Type tensor) {
   Type element = getElementTypeOrSelf(tensor);
-  return element.isF32() ? element : IntegerType::get(tensor.getContext(), 32);
+  if (isa<FloatType>(element))
+    return Float32Type::get(tensor.getContext());
+  return IntegerType::get(tensor.getContext(), element.isInteger(64) ? 64 : 32);
 }
 
-InFlightDiagnostic kernel::refuse(Operation *op) {
-  InFlightDiagnostic error = emitError(op->getLoc(), "cannot compile ");
+std::string kernel::describeNode(Operation *op) {
   SmallVector<StringAttr> names = getNodeNames(op->getLoc());
   StringAttr id = op->getNumResults() ? getId(op->getResult(0)) : StringAttr();
   if (!names.empty())
-    error << "node '" << names.front().getValue() << "'";
-  else if (id)
-    error << "the node that computes '" << id.getValue() << "'";
-  else
-    error << op->getName().stripDialect();
-  return std::move(error) << ": ";
+    return "node '" + names.front().str() + "'";
+  if (id)
+    return "the node that computes '" + id.str() + "'";
+  return op->getName().stripDialect().str();
+}
+
+InFlightDiagnostic kernel::refuse(Operation *op) {
+  return emitError(op->getLoc(), "cannot compile " + describeNode(op) + ": ");
+}
+
+LogicalResult GenericOp::verifyRegions() {
+  SmallVector<Type> arguments(getType().getRank(),
+                              IntegerType::get(getContext(), 32));
+  llvm::append_range(arguments, getOperandTypes());
+  auto yield = getBody()->empty()
+                   ? nullptr
+                   : dyn_cast<kernel::YieldOp>(getBody()->back());
+  if (!llvm::equal(getBody()->getArgumentTypes(), arguments) || !yield ||
+      !llvm::equal(yield.getOperandTypes(), ArrayRef(getScalarType(getType()))))
+    return emitOpError("(C1) needs a body from ")
+           << arguments << " to " << getScalarType(getType());
+  WalkResult loops = getBody()->walk([](scf::ForOp loop) {
+    bool isPlain = isZeroInteger(loop.getLowerBound()) &&
+                   isOneInteger(loop.getStep()) &&
+                   getConstantIntValue(loop.getUpperBound()) > 0 &&
+                   loop.getNumResults() > 0;
+    return isPlain ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  if (loops.wasInterrupted())
+    return emitOpError(
+        "(C2) needs loops from 0 to a constant that carry a value");
+  return success();
+}
+
+LogicalResult ReadOp::verify() {
+  RankedTensorType type = getTensor().getType();
+  if (std::ssize(getIndices()) != type.getRank() ||
+      getType() != getScalarType(type))
+    return emitOpError("(C1) must give ")
+           << getScalarType(type) << " at " << type.getRank() << " indices";
+  return success();
 }
 
 LogicalResult kernel::detail::verifyKernel(Operation *op) {
@@ -55,7 +94,7 @@ LogicalResult kernel::detail::verifyKernel(Operation *op) {
 
   SmallVector<Type> arguments;
   if (Value reduced = kernel.getReduced())
-    arguments.push_back(isa<NormalizeOp>(op)
+    arguments.push_back(isa<kernel::NormalizeOp>(op)
                             ? Float32Type::get(op->getContext())
                             : getScalarType(reduced.getType()));
   for (Type side : kernel.getSides().getTypes()) {

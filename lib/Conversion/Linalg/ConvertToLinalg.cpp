@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
@@ -21,13 +22,15 @@ using namespace qfuse;
 using Shape = TensorBuilder::Shape;
 using Values = TensorBuilder::Values;
 
-/// Only weights have codes of another width than 8.
+/// Integers are signless, and booleans are bytes. Only weights have codes of
+/// another width than 8.
 static ShapedType convertType(Type type) {
   auto tensor = cast<ShapedType>(type);
-  if (tensor.getElementType().isF32())
+  if (isa<FloatType>(tensor.getElementType()))
     return tensor;
+  unsigned bits = kernel::getStorage(type).bits;
   return tensor.clone(IntegerType::get(
-      type.getContext(), kernel::getStorage(type).bits == 8 ? 8 : 32));
+      type.getContext(), Grid::of(type) && bits != 8 ? 32 : bits));
 }
 
 static Value lowerConstant(TensorBuilder &builder, ConstantOp op) {
@@ -55,6 +58,72 @@ static Value lowerRound(TensorBuilder &builder, kernel::RoundOp op,
   return arith::FPToSIOp::create(builder, zeroPoint.getType(), code);
 }
 
+/// Copies the ops of a kernel's region, given its arguments in `scalars`.
+static void lowerScalars(TensorBuilder &builder, Block &body,
+                         IRMapping &scalars) {
+  auto lookUp = [&](ValueRange values) -> Values {
+    return llvm::map_to_vector(
+        values, [&](Value value) { return scalars.lookup(value); });
+  };
+  for (Operation &op : body.without_terminator()) {
+    if (auto round = dyn_cast<kernel::RoundOp>(op)) {
+      scalars.map(round.getResult(), lowerRound(builder, round, scalars));
+    } else if (auto read = dyn_cast<kernel::ReadOp>(op)) {
+      Values index = lookUp(read.getIndices());
+      for (Value &at : index)
+        at = arith::IndexCastOp::create(builder, builder.getIndexType(), at);
+      Value element = tensor::ExtractOp::create(
+          builder, scalars.lookup(read.getTensor()), index);
+      scalars.map(read.getResult(),
+                  builder.widen(element, read.getTensor().getType()));
+    } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      Values given = lookUp(loop.getOperands());
+      auto own = scf::ForOp::create(builder, given[0], given[1], given[2],
+                                    ArrayRef(given).drop_front(3));
+      OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPointToStart(own.getBody());
+      scalars.map(loop.getBody()->getArguments(),
+                  own.getBody()->getArguments());
+      lowerScalars(builder, *loop.getBody(), scalars);
+      scf::YieldOp::create(builder, lookUp(loop.getYieldedValues()));
+      scalars.map(loop.getResults(), own.getResults());
+    } else {
+      builder.clone(op, scalars);
+    }
+  }
+}
+
+/// What `body` yields, as elements of the `stored` types.
+static Values lowerBody(TensorBuilder &builder, Block &body, IRMapping &scalars,
+                        TypeRange stored) {
+  lowerScalars(builder, body, scalars);
+  Values results;
+  for (auto [value, type] :
+       llvm::zip_equal(body.getTerminator()->getOperands(), stored)) {
+    Value &element = results.emplace_back(scalars.lookup(value));
+    if (element.getType() != type && type.isF16())
+      element = arith::TruncFOp::create(builder, type, element);
+    else if (element.getType() != type)
+      element = arith::TruncIOp::create(builder, type, element);
+  }
+  return results;
+}
+
+static Values lowerGeneric(TensorBuilder &builder, kernel::GenericOp op,
+                           ValueRange operands) {
+  Type stored = convertType(op.getType()).getElementType();
+  return builder.map(op.getType().getShape(), stored, {}, [&](ValueRange) {
+    IRMapping scalars;
+    scalars.map(op.getTensors(), operands);
+    for (auto [axis, argument] : llvm::enumerate(op.getIndices()))
+      scalars.map(argument, arith::IndexCastOp::create(
+                                builder, builder.getI32Type(),
+                                linalg::IndexOp::create(builder, axis))
+                                .getResult());
+    return lowerBody(builder, *op.getBody(), scalars, stored);
+  });
+}
+
 static Values lowerKernel(TensorBuilder &builder, kernel::KernelOpInterface op,
                           ValueRange operands) {
   Values inputs(operands.take_back(op.getSides().size()));
@@ -72,20 +141,7 @@ static Values lowerKernel(TensorBuilder &builder, kernel::KernelOpInterface op,
     for (auto [argument, element, original] :
          llvm::zip_equal(epilogue.getArguments(), elements, originals))
       scalars.map(argument, builder.widen(element, original));
-    for (Operation &scalar : epilogue.without_terminator()) {
-      if (auto round = dyn_cast<kernel::RoundOp>(scalar))
-        scalars.map(round.getResult(), lowerRound(builder, round, scalars));
-      else
-        builder.clone(scalar, scalars);
-    }
-    Values results;
-    for (auto [value, type] :
-         llvm::zip_equal(epilogue.getTerminator()->getOperands(), stored))
-      results.push_back(
-          value.getType() == type
-              ? scalars.lookup(value)
-              : arith::TruncIOp::create(builder, type, scalars.lookup(value)));
-    return results;
+    return lowerBody(builder, epilogue, scalars, stored);
   });
 }
 
@@ -136,6 +192,9 @@ static Values lower(TensorBuilder &builder, Operation *op,
   return TypeSwitch<Operation *, Values>(op)
       .Case([&](kernel::KernelOpInterface own) {
         return lowerKernel(builder, own, operands);
+      })
+      .Case([&](kernel::GenericOp own) {
+        return lowerGeneric(builder, own, operands);
       })
       .Case([&](ConstantOp own) { return Values{lowerConstant(builder, own)}; })
       .Case([&](PadOp own) {

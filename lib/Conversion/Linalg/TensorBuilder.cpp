@@ -150,8 +150,10 @@ Value TensorBuilder::gather(Value value, ArrayRef<Shape> indices) {
 }
 
 Value TensorBuilder::widen(Value element, Type original) {
-  if (element.getType().getIntOrFloatBitWidth() == 32)
+  if (element.getType().getIntOrFloatBitWidth() >= 32)
     return element;
+  if (element.getType().isF16())
+    return arith::ExtFOp::create(*this, getF32Type(), element);
   if (kernel::getStorage(original).isSigned)
     return arith::ExtSIOp::create(*this, getI32Type(), element);
   return arith::ExtUIOp::create(*this, getI32Type(), element);

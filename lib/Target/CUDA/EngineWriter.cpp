@@ -93,10 +93,16 @@ Argument EngineWriter::locate(Value buffer) {
 }
 
 static runtime::DType getDType(ShapedType tensor) {
-  if (tensor.getElementType().isF32())
-    return runtime::DType::F32;
-  return kernel::getStorage(tensor).isSigned ? runtime::DType::I8
-                                             : runtime::DType::U8;
+  using enum runtime::DType;
+  Type element = tensor.getElementType();
+  if (isa<FloatType>(element))
+    return element.isF32() ? F32 : F16;
+  if (element.isInteger(1))
+    return Bool;
+  auto [bits, isSigned] = kernel::getStorage(tensor);
+  constexpr runtime::DType integers[][2] = {
+      {U8, I8}, {U16, I16}, {U32, I32}, {U64, I64}};
+  return integers[llvm::Log2_32(bits / 8)][isSigned];
 }
 
 LogicalResult EngineWriter::describe(ValueRange buffers, ArrayAttr attributes,

@@ -35,6 +35,7 @@ qfuse_add_library(QFuseTargetONNX
   KnownAttributes.cpp
   ModelFile.cpp
   Node.cpp
+  NodeAttributes.cpp
   Opsets.cpp
   QOperators.cpp
   RaiseOpset.cpp

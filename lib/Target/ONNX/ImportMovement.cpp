@@ -229,18 +229,12 @@ static Operation *buildPick(const Movement &movement) {
       inference.indices, [&](const Shape &list) -> Attribute {
         return builder.getDenseI64ArrayAttr(list);
       });
-  Operation *pick = movement.create<PickOp>(
+  return movement.create<PickOp>(
       node.getOpType(), ValueRange(operands), ArrayRef(data),
       inference.axes.empty() ? DenseI64ArrayAttr()
                              : builder.getDenseI64ArrayAttr(inference.axes),
       inference.all, Attribute(movement.importer.makeRecord(node)),
       indices.empty() ? ArrayAttr() : builder.getArrayAttr(indices));
-  // The compiler cannot read the node.
-  if (pick && (node.getOpType() == "DepthToSpace" ||
-               node.getOpType() == "SpaceToDepth"))
-    pick->setDiscardableAttr(
-        "mode", builder.getStringAttr(node.getString("mode", "DCR")));
-  return pick;
 }
 
 /// The data as codes. Those that an op made stay on their grid, and the rest

@@ -4,6 +4,7 @@
 
 #include "KnownAttributes.h"
 #include "ModelFile.h"
+#include "NodeAttributes.h"
 #include "QOperators.h"
 #include "Records.h"
 #include "Subgraphs.h"
@@ -11,6 +12,7 @@
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Target/ONNX/Raise.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -228,6 +230,10 @@ Value Importer::getValue(Symbol &symbol) {
   GraphProto holder;
   symbol.value->write(*holder.add_initializer());
   defineForeign(symbol, holder);
+  if (Attribute value = convertTensor(builder, *symbol.value))
+    symbol.ssa.getDefiningOp()->setDiscardableAttr(
+        onnxAttributesName,
+        builder.getDictionaryAttr(NamedAttribute("value", value)));
   return symbol.ssa;
 }
 
@@ -303,38 +309,6 @@ StringAttr Importer::makeRecord(const Node &node) {
   return serialize(kept);
 }
 
-/// What a Softmax or LayerNormalization computes; null for other nodes.
-static NormAttr getNorm(Builder &builder, const Node &node) {
-  bool isSoftmax = node.getOpType() == "Softmax";
-  if (!node.isStandard() || !node[0].shape ||
-      !(isSoftmax ? node.matches(1, 1, {"axis"})
-                  : node.getOpType() == "LayerNormalization" &&
-                        node.matches(2, 3, {"axis", "epsilon", "stash_type"})))
-    return {};
-  // Before opset 13, Softmax flattens the axes from its own to the last.
-  bool isOld = isSoftmax && node.opset < 13;
-  size_t rank = node[0].shape->size();
-  std::optional<unsigned> axis =
-      normalizeAxis(node.getInt("axis", isOld ? 1 : -1), rank);
-  if (!axis)
-    return {};
-  if (isSoftmax)
-    return builder.getAttr<NormAttr>(NormKind::Softmax, *axis,
-                                     isOld ? rank - 1 : *axis, FloatAttr());
-  return builder.getAttr<NormAttr>(
-      NormKind::Layer, *axis, rank - 1,
-      builder.getF32FloatAttr(node.getFloat("epsilon", 1e-5F)));
-}
-
-/// For the compiler, which cannot read a ReduceMean's node; else null.
-static DenseBoolArrayAttr getAveragedAxes(Builder &builder, const Node &node) {
-  if (!node.isStandard() || node.getOpType() != "ReduceMean" ||
-      !node.matches(1, 2, {"axes", "keepdims", "noop_with_empty_axes"}))
-    return {};
-  std::optional<SmallVector<bool>> isReduced = getReducedAxes(node);
-  return isReduced ? builder.getDenseBoolArrayAttr(*isReduced) : nullptr;
-}
-
 Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
                                   Inference &inference) {
   SmallVector<Value> operands;
@@ -373,17 +347,6 @@ Operation *Importer::importOpaque(NodeProto &proto, const Node &node,
                     .Cases({"Shape", "Size"}, Reads::Shape)
                     .Cases({"ArgMax", "ArgMin"}, Reads::Order)
                     .Default(std::nullopt));
-  if (NormAttr norm = getNorm(builder, node))
-    op->setDiscardableAttr(QFuseDialect::normAttrName, norm);
-  if (DenseBoolArrayAttr axes = getAveragedAxes(builder, node))
-    op->setDiscardableAttr("averages", axes);
-  if (!inference.positions.empty())
-    op->setDiscardableAttr(
-        "positions",
-        builder.getArrayAttr(llvm::map_to_vector(
-            inference.positions, [&](ArrayRef<float> list) -> Attribute {
-              return builder.getDenseF32ArrayAttr(list);
-            })));
   if (auto [floats, quantized] = hiddenLayers.count(proto); floats || quantized)
     op->setDiscardableAttr(QFuseDialect::layersAttrName,
                            builder.getDenseI64ArrayAttr({floats, quantized}));
@@ -415,6 +378,9 @@ void Importer::finish(const Node &node, Operation *op, Inference &inference) {
     ids.push_back(builder.getStringAttr(name));
   }
   setIds(op, ids);
+  if (isa<OpaqueOp, PickOp>(op) && node.isStandard())
+    op->setDiscardableAttr(onnxAttributesName,
+                           convertAttributes(builder, node));
 
   if (!node.proto.doc_string().empty() || node.proto.metadata_props_size()) {
     NodeProto notes;

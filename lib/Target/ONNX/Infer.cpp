@@ -242,6 +242,63 @@ static void inferIntegerSum(const Node &node, Inference &out) {
 static void inferRecurrent(const Node &node, Inference &out) {
   for (Facts &result : out.results)
     result.type = node[0].type;
+  const std::optional<Shape> &x = node[0].shape, &r = node[2].shape;
+  if (!x || !r || x->size() != 3 || r->size() != 3)
+    return;
+  bool isBatchFirst = node.getInt("layout", 0);
+  int64_t steps = (*x)[isBatchFirst], batch = (*x)[!isBatchFirst],
+          directions = r->front(), hidden = r->back();
+  for (Facts &result : out.results)
+    result.shape = isBatchFirst ? Shape{batch, directions, hidden}
+                                : Shape{directions, batch, hidden};
+  out.results[0].shape->insert(out.results[0].shape->begin() + isBatchFirst,
+                               steps);
+}
+
+static void inferLayerNorm(const Node &node, Inference &out) {
+  keepTypeAndShape(node, out);
+  std::optional<Shape> shape = node[0].shape;
+  auto axis = normalizeAxis(node.getInt("axis", -1), shape ? shape->size() : 0);
+  if (!axis)
+    return;
+  std::fill(shape->begin() + *axis, shape->end(), 1);
+  for (Facts &statistic : drop_begin(out.results))
+    statistic = {
+        static_cast<DataType>(node.getInt("stash_type", TensorProto::FLOAT)),
+        shape};
+}
+
+static void inferRmsNorm(const Node &node, Inference &out) {
+  out.results[0] = {node[1].type, node[0].shape};
+}
+
+static void inferGridSample(const Node &node, Inference &out) {
+  inferWindowed<true>(node, out);
+  std::optional<Shape> &shape = out.results[0].shape;
+  if (shape && node[1].shape && node[1].shape->size() == shape->size())
+    copy(ArrayRef(*node[1].shape).drop_front().drop_back(), shape->begin() + 2);
+}
+
+static void inferEyeLike(const Node &node, Inference &out) {
+  out.results[0] = {static_cast<DataType>(node.getInt("dtype", node[0].type)),
+                    node[0].shape};
+}
+
+static void inferOneHot(const Node &node, Inference &out) {
+  out.results[0].type = node[2].type;
+  const Tensor *depth = node.getConstant(1);
+  std::optional<Shape> shape = node[0].shape;
+  auto axis =
+      normalizeAxis(node.getInt("axis", -1), shape ? shape->size() + 1 : 0);
+  if (!axis || !depth || depth->size() != 1 ||
+      !(isInteger(depth->type) || isFloat(depth->type)))
+    return;
+  double extent =
+      isFloat(depth->type) ? depth->getFloat(0) : depth->getInteger(0);
+  shape->insert(shape->begin() + *axis, extent > 0 && extent <= maxExtent
+                                            ? static_cast<int64_t>(extent)
+                                            : dynamic);
+  out.results[0].shape = shape;
 }
 
 /// The results of If, Loop and Scan are the last outputs of their subgraph.
@@ -262,7 +319,7 @@ static StringMap<InferenceRule> makeRules() {
        "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitwiseNot "
        "Ceil Celu Clip Cos Cosh CumSum Elu Erf Exp Floor Gelu "
        "GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization "
-       "LRN LayerNormalization LeakyRelu Log LogSoftmax LpNormalization "
+       "LRN LeakyRelu Log LogSoftmax LpNormalization "
        "MeanVarianceNormalization Mish Neg PRelu Reciprocal Relu "
        "ReverseSequence RotaryEmbedding Round Scatter ScatterElements "
        "ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign "
@@ -271,7 +328,12 @@ static StringMap<InferenceRule> makeRules() {
                  "MatMul MaxRoiPool MaxUnpool RoiAlign"},
       {inferWindowed<false>, "Conv ConvTranspose DeformConv"},
       {inferWindowed<true>, "AveragePool GlobalAveragePool GlobalLpPool "
-                            "GridSample LpPool MaxPool"},
+                            "LpPool MaxPool"},
+      {inferGridSample, "GridSample"},
+      {inferLayerNorm, "LayerNormalization"},
+      {inferRmsNorm, "RMSNormalization"},
+      {inferEyeLike, "EyeLike"},
+      {inferOneHot, "OneHot"},
       {inferGlobalMaxPool, "GlobalMaxPool"},
       {inferArithmetic,
        "Add BitShift BitwiseAnd BitwiseOr BitwiseXor Div Mean Mod Mul Sub Sum"},

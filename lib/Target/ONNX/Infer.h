@@ -17,10 +17,6 @@ struct Inference {
   /// Empty, or one list per axis.
   std::vector<Shape> indices;
   bool all = false;
-
-  /// If the node interpolates linearly: for each axis, where in the input the
-  /// results lie. An axis that stays as it is has an empty list.
-  std::vector<std::vector<float>> positions;
 };
 
 /// Never fails: what is unsure, or follows from an invalid node, stays unknown.

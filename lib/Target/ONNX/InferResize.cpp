@@ -98,9 +98,6 @@ void onnxio::inferResize(const Node &node, Inference &out) {
   bool shifts = coordinates == "tf_half_pixel_for_nn";
   Shape &shape = copyAxes(*input, out);
   out.all = !shifts;
-  bool isLinear = node.getString("mode", "") == "linear" && !crops && !shifts &&
-                  !node.getInt("antialias", 0);
-  out.positions.resize(rank);
   for (auto [i, axis] : enumerate(*axes)) {
     int64_t factor = dynamic;
     if (scales.size() == axes->size()) {
@@ -117,17 +114,13 @@ void onnxio::inferResize(const Node &node, Inference &out) {
       float ratio = static_cast<float>(count) / extent,
             scale = scales.size() == axes->size() ? scales[i] : ratio;
       // Runtimes disagree on whether a scale that changes no extent does
-      // anything, and on the last corner of an extent that is rounded.
+      // anything.
       if (count != extent)
-        out.positions[axis] = getPositions(node, extent, count, scale);
-      isLinear &= !out.positions[axis].empty() &&
-                  (coordinates != "align_corners" || scale == ratio);
-      listNearest(node, axis, out.positions[axis], scale, out);
+        listNearest(node, axis, getPositions(node, extent, count, scale), scale,
+                    out);
     }
     out.all &= factor > 0;
   }
   if (shifts)
     out.axes.clear();
-  if (!isLinear)
-    out.positions.clear();
 }

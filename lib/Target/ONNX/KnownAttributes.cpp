@@ -23,8 +23,8 @@ constexpr std::pair<StringLiteral, StringLiteral> families[] = {
     {"CenterCropPad MeanVarianceNormalization Squeeze Unsqueeze", "axes"},
     {"Clip", "max min"},
     {"Col2Im", "dilations pads strides"},
-    {"Compress Concat Flatten Gather GatherElements Hardmax LogSoftmax Scatter "
-     "Softmax",
+    {"Compress Concat Flatten Gather GatherElements Hardmax LogSoftmax OneHot "
+     "Scatter Softmax",
      "axis"},
     {"ConstantOfShape", "value"},
     {"Conv ConvInteger", "auto_pad dilations group kernel_shape pads strides"},
@@ -36,6 +36,7 @@ constexpr std::pair<StringLiteral, StringLiteral> families[] = {
     {"DequantizeLinear", "axis block_size output_dtype"},
     {"Dropout", "ratio seed"},
     {"Einsum", "equation"},
+    {"EyeLike", "dtype k"},
     {"GRU", "activation_alpha activation_beta activations clip direction "
             "hidden_size layout linear_before_reset"},
     {"GatherND", "batch_dims"},
@@ -75,6 +76,7 @@ constexpr std::pair<StringLiteral, StringLiteral> families[] = {
     {"ReverseSequence", "batch_axis time_axis"},
     {"RoiAlign", "coordinate_transformation_mode mode output_height "
                  "output_width sampling_ratio spatial_scale"},
+    {"RMSNormalization", "axis epsilon stash_type"},
     {"RotaryEmbedding", "interleaved num_heads rotary_embedding_dim"},
     {"Scan", "body directions num_scan_inputs scan_input_axes "
              "scan_input_directions scan_output_axes scan_output_directions"},

@@ -4,12 +4,12 @@
 #ifndef QFUSE_LIB_TARGET_ONNX_RECORDS_H
 #define QFUSE_LIB_TARGET_ONNX_RECORDS_H
 
-#include "llvm/ADT/StringRef.h"
+#include "qfuse/Target/ONNX/Raise.h"
 
 namespace qfuse::onnxio::record {
 
 /// On the module: the version of the standard domain.
-inline constexpr llvm::StringLiteral opset = "onnx.opset";
+inline constexpr llvm::StringLiteral opset = onnxOpsetName;
 /// On the module: the ModelProto without the main graph's nodes and tensors.
 inline constexpr llvm::StringLiteral model = "onnx.model";
 

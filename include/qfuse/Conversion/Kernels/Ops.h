@@ -7,11 +7,14 @@
 
 namespace qfuse::kernel {
 
-/// The integers that a tensor of codes or of plain integers holds.
+/// The integers that a tensor of codes, booleans or plain integers holds.
 numerics::Storage getStorage(mlir::Type tensor);
 
-/// The type in which an epilogue sees an element of `tensor`: f32 or i32.
+/// The type in which an epilogue sees an element of `tensor`: f32, i32 or i64.
 mlir::Type getScalarType(mlir::Type tensor);
+
+/// `op` as the user knows it, such as "node 'head'".
+std::string describeNode(mlir::Operation *op);
 
 /// Starts the error that says why a back end cannot compile `op`, naming the
 /// user's node.

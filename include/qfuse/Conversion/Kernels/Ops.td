@@ -18,12 +18,13 @@ def QKernel_Dialect : Dialect {
     epilogue also receives one element of each *side* operand, which is broadcast
     to the results' shape, and yields one element per result.
 
-    An epilogue ignores grids. It sees codes and integers as `i32`, extended
-    according to the sign of their storage, and must yield values in its range.
+    An epilogue ignores grids. It sees floats as `f32`, and 64-bit integers as
+    `i64`. Codes, booleans and other integers are `i32`, extended according to
+    the sign of their storage, and it must yield values in that range.
     Shapes are static and in the order of the `qfuse` dialect, whose constants
     and data movement ops stay as they are.
   }];
-  let dependentDialects = ["::qfuse::QFuseDialect"];
+  let dependentDialects = ["::mlir::scf::SCFDialect", "::qfuse::QFuseDialect"];
 }
 
 def QKernel_KernelOpInterface : OpInterface<"KernelOpInterface"> {
@@ -56,7 +57,8 @@ def QKernel_KernelOpInterface : OpInterface<"KernelOpInterface"> {
   let verifyWithRegions = 1;
 }
 
-def QKernel_Tensor : StaticShapeTensorOf<[F32, AnyInteger, QFuse_Code]>;
+def QKernel_Tensor : StaticShapeTensorOf<[F16, F32, AnyInteger, QFuse_Code]>;
+def QKernel_Scalar : AnyTypeOf<[F32, I32, I64]>;
 
 class QKernel_KernelOp<string mnemonic, dag own, string syntax>
     : Op<QKernel_Dialect, mnemonic, [QKernel_KernelOpInterface, IsolatedFromAbove,
@@ -146,6 +148,46 @@ def QKernel_GatherOp : Op<QKernel_Dialect, "gather", [Pure]> {
   }];
 }
 
+def QKernel_GenericOp
+    : Op<QKernel_Dialect, "generic", [IsolatedFromAbove, RecursiveMemoryEffects,
+                                      SingleBlock]> {
+  let summary = "A scalar program for each element of the result";
+  let description = [{
+    The body takes the element's index, as an `i32` for each axis, and then the
+    inputs whole. Beside the ops of an epilogue it may have `read`, and `scf.for`
+    from 0 to a constant in steps of 1, which carries at least one value.
+
+    - (C1) The body has those arguments, and yields an element of the result.
+    - (C2) Its loops have that form.
+  }];
+  let arguments = (ins Variadic<QKernel_Tensor>:$inputs);
+  let results = (outs QKernel_Tensor:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$inputs attr-dict `:` functional-type(operands, results) $region";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Block::BlockArgListType getIndices() {
+      return getBody()->getArguments().take_front(getType().getRank());
+    }
+    ::mlir::Block::BlockArgListType getTensors() {
+      return getBody()->getArguments().drop_front(getType().getRank());
+    }
+  }];
+}
+
+def QKernel_ReadOp : Op<QKernel_Dialect, "read", [NoMemoryEffect]> {
+  let summary = "One element of an input of a generic kernel";
+  let description = [{
+    The index must lie inside the tensor.
+
+    - (C1) There is an index for each axis, and the result is an element.
+  }];
+  let arguments = (ins QKernel_Tensor:$tensor, Variadic<I32>:$indices);
+  let results = (outs QKernel_Scalar:$result);
+  let assemblyFormat = "$tensor `[` $indices `]` attr-dict `:` type($tensor) `to` type($result)";
+  let hasVerifier = 1;
+}
+
 def QKernel_RoundOp : Op<QKernel_Dialect, "round", [Pure]> {
   let summary = "Round a float to a code";
   let description = [{
@@ -159,7 +201,7 @@ def QKernel_RoundOp : Op<QKernel_Dialect, "round", [Pure]> {
 
 def QKernel_YieldOp : Op<QKernel_Dialect, "yield", [Pure, ReturnLike, Terminator]> {
   let summary = "One element of each result of a kernel";
-  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$values);
+  let arguments = (ins Variadic<QKernel_Scalar>:$values);
   let assemblyFormat = "attr-dict $values `:` type($values)";
 }
 

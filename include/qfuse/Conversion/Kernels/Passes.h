@@ -15,6 +15,10 @@ namespace qfuse {
 /// The work of `--convert-qfuse-to-kernels`, for passes that start from it.
 mlir::LogicalResult convertToKernels(mlir::ModuleOp module);
 
+/// Rewrites the convolutions and pools of three spatial axes among the kernels
+/// of `body` as ones of two, and as generic kernels.
+void splitVolumes(mlir::Block &body);
+
 } // namespace qfuse
 
 #endif // QFUSE_CONVERSION_KERNELS_PASSES_H

@@ -14,9 +14,12 @@ def ConvertToKernelsPass : Pass<"convert-qfuse-to-kernels", "::mlir::ModuleOp"> 
     the same shape where it can. Constants and ops that only move data stay,
     except slices that a convolution can take from the image itself.
 
-    Fails, naming the node, on dynamic shapes, on tensors other than `f32` and
-    8-bit integers, on nodes whose meaning is unknown, and on sums that could
-    overflow.
+    It first raises the nodes that import left `opaque` to ops of the dialect,
+    and has `f16` computed in `f32`. What depends on constants alone becomes one.
+
+    Fails on dynamic shapes, on `f64` and `bf16`, on codes of other than 8 bits
+    and on nodes whose meaning is unknown, with one error that lists all such
+    nodes. It also fails on a sum that could overflow.
   }];
   let dependentDialects = ["::qfuse::kernel::QKernelDialect"];
 }

@@ -156,16 +156,17 @@ static std::string optimize(const path &model, const path &output,
       .toJson();
 }
 
-static std::string
-compile(const path &model, const path &output, nb::handle pipeline,
-        nb::handle host, const std::string &arch, const std::string &ptxas,
-        const std::map<std::string, std::vector<int64_t>> &inputShapes,
-        bool float16, const path &tuningCache) {
+static std::string compile(
+    const path &model, const path &output, nb::handle pipeline, nb::handle host,
+    const std::string &arch, const std::string &ptxas,
+    const std::vector<std::map<std::string, std::vector<int64_t>>> &inputShapes,
+    bool float16, const path &tuningCache) {
   PythonHost wrapped(host);
   CompileOptions options{toVerification(pipeline, wrapped)};
   options.pipeline = toPipeline(pipeline);
   options.cuda = {.arch = arch, .ptxas = ptxas, .float16 = float16};
-  options.import.inputShapes = inputShapes;
+  options.import.inputShapes = inputShapes.at(0);
+  options.otherShapes.assign(inputShapes.begin() + 1, inputShapes.end());
   if (!tuningCache.empty())
     options.tuning = Tuning::onGpu(tuningCache);
   return unlocked<Report>([&] {

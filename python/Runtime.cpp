@@ -84,7 +84,8 @@ runtime::Input Session::describe(const std::string &name,
   const auto *dtype = std::ranges::find_if(
       dtypes, [&](const auto &known) { return known.second == array.dtype(); });
   if (dtype == std::end(dtypes))
-    throw DataError("an engine takes only arrays of floats, integers and booleans");
+    throw DataError(
+        "an engine takes only arrays of floats, integers and booleans");
   for (int64_t axis = array.ndim(), stride = 1; axis-- > 0;
        stride *= array.shape(axis))
     if (array.shape(axis) > 1 && array.stride(axis) != stride)
@@ -122,13 +123,23 @@ static Session *openOnCard(const Session &self, int ordinal) {
   return new Session(self.engine, options);
 }
 
-static nb::list getOutputs(const Session &self) {
+static nb::list getOutputs(const Session &self, size_t plan) {
   nb::list outputs;
-  for (const runtime::Tensor &tensor : self.session.outputs())
+  for (const runtime::Tensor &tensor : self.session.outputs(plan))
     outputs.append(nb::make_tuple(tensor.name,
                                   std::string(runtime::dtypeName(tensor.dtype)),
                                   tensor.shape));
   return outputs;
+}
+
+static size_t findPlan(
+    const Session &self,
+    const std::vector<std::pair<std::string, std::vector<int64_t>>> &shapes) {
+  std::vector<runtime::Input> inputs;
+  inputs.reserve(shapes.size());
+  for (const auto &[name, shape] : shapes)
+    inputs.push_back({.name = name, .shape = shape});
+  return self.session.findPlan(inputs);
 }
 
 static nb::tuple run(Session &self, const Arrays &arrays, bool profiled) {
@@ -142,8 +153,9 @@ static nb::tuple run(Session &self, const Arrays &arrays, bool profiled) {
   return nb::make_tuple(results, profiled ? profile.toJson() : "");
 }
 
-static DeviceMemory allocate(Session &self, size_t output, uintptr_t stream) {
-  const runtime::Tensor &tensor = self.session.outputs().at(output);
+static DeviceMemory allocate(Session &self, size_t plan, size_t output,
+                             uintptr_t stream) {
+  const runtime::Tensor &tensor = self.session.outputs(plan).at(output);
   return {self, tensor, self.use([&] {
             return self.session.allocate(tensor.bytes(), stream);
           })};
@@ -189,7 +201,8 @@ void qfuse::bindRuntime(nb::module_ &module) {
       .def_prop_ro("simulated",
                    [](Session &self) { return self.session.simulated(); })
       .def_prop_ro("device_type", &Session::getDeviceType)
-      .def_prop_ro("outputs", getOutputs)
+      .def("find_plan", findPlan)
+      .def("outputs", getOutputs)
       .def_prop_ro("ordinal",
                    [](Session &self) { return self.options.ordinal; })
       .def("open_on_card", openOnCard)

@@ -63,16 +63,34 @@ Expected<Report> qfuse::optimizeModel(StringRef input, StringRef output,
       });
 }
 
-static LogicalResult writeEngine(ModuleOp module, StringRef output,
-                                 const CompileOptions &given, Report &report) {
+namespace {
+/// An engine that gains a plan at a time.
+struct GrowingEngine {
+  LogicalResult add(ModuleOp module, const CompileOptions &given);
+  Error write(StringRef output, Report &report) const;
+
+  std::optional<runtime::Engine> engine;
+  EngineInfo info;
+};
+} // namespace
+
+LogicalResult GrowingEngine::add(ModuleOp module, const CompileOptions &given) {
   module.getContext()->enableMultithreading();
   CudaOptions options = given.cuda;
   if (given.tuning && failed(tune(module, *given.tuning, options)))
     return failure();
-  EngineInfo info;
-  FailureOr<runtime::Engine> engine = compileToEngine(module, options, &info);
-  if (failed(engine))
+  EngineInfo own;
+  FailureOr<runtime::Engine> compiled = compileToEngine(module, options, &own);
+  if (failed(compiled))
     return failure();
+  if (engine)
+    addPlan(*engine, info, std::move(*compiled), own);
+  else
+    std::tie(engine, info) = std::pair(std::move(*compiled), std::move(own));
+  return success();
+}
+
+Error GrowingEngine::write(StringRef output, Report &report) const {
   for (auto [kind, launch] : llvm::zip_equal(info.launches, engine->launches))
     report.launches.push_back({kind.family, launch.label, kind.onTensorCores});
   if (!info.ptxasFailure.empty())
@@ -86,10 +104,10 @@ static LogicalResult writeEngine(ModuleOp module, StringRef output,
   try {
     engine->save(output.str());
   } catch (const runtime::Error &error) {
-    return emitError(module->getLoc()) << error.what();
+    return createStringError(Twine(error.what()));
   }
   report.outputBytes = getFileSize(output);
-  return success();
+  return Error::success();
 }
 
 Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
@@ -107,17 +125,25 @@ Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
               return Error::success();
             }).moveInto(judged))
       return error;
-  return job.run(
-      {},
-      [&](ModuleOp module, Report &report) {
-        static_cast<Judgement &>(report) = judged;
-        if (options.cuda.float16)
-          keepLargeValuesInFloat32(module, job.calibration, report);
-        return captureError(module.getContext(), [&] {
-          return writeEngine(module, output, options, report);
-        });
-      },
-      /*forEngine=*/true);
+  GrowingEngine engine;
+  auto compile = [&](ModuleOp module, Report &report) {
+    static_cast<Judgement &>(report) = judged;
+    if (options.cuda.float16)
+      keepLargeValuesInFloat32(module, job.calibration, report);
+    return captureError(module.getContext(),
+                        [&] { return engine.add(module, options); });
+  };
+  Expected<Report> report = job.run({}, compile, /*forEngine=*/true);
+  if (!report)
+    return report;
+  for (const auto &shapes : options.otherShapes) {
+    job.import.inputShapes = shapes;
+    if (Error error = job.run({}, compile, /*forEngine=*/true).takeError())
+      return error;
+  }
+  if (Error error = engine.write(output, *report))
+    return error;
+  return report;
 }
 
 Expected<uint64_t> qfuse::calibrateModel(StringRef input, StringRef output,

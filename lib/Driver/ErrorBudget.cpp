@@ -31,7 +31,9 @@ static bool isOptional(const Report::Entry &edit) {
 }
 
 static bool keepsResultsRight(const Report::Entry &edit) {
-  return llvm::is_contained({"convert-weight", "limit-pairs", "merge-pairs", "shield"}, edit.getRule());
+  return llvm::is_contained(
+      {"convert-weight", "limit-pairs", "merge-pairs", "shield"},
+      edit.getRule());
 }
 
 static Ids getRules(auto &&edits) {
@@ -111,7 +113,8 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
   double least = floor->getWorstError();
   // ONNX Runtime takes any grid, at some cost in time.
   if (least > limit && job.traits.isOnnxRuntime) {
-    Ids all = getRules(llvm::make_filter_range(first.edits, std::not_fn(keepsResultsRight)));
+    Ids all = getRules(
+        llvm::make_filter_range(first.edits, std::not_fn(keepsResultsRight)));
     std::optional<Report> bare = expectedToOptional(measure(job, judge, all));
     if (bare && bare->getWorstError() <= std::max(limit, least / 2)) {
       if (!isStrict)

@@ -90,6 +90,19 @@ void verifyLaunch(const Engine &engine, const Launch &launch) {
   }
 }
 
+void verifyPlan(const Engine &engine, const Plan &plan) {
+  auto areAlike = [](const Tensor &a, const Tensor &b) {
+    return a.name == b.name && a.dtype == b.dtype;
+  };
+  if (!std::ranges::equal(plan.inputs, engine.inputs, areAlike) ||
+      !std::ranges::equal(plan.outputs, engine.outputs, areAlike))
+    fail("the plans differ in the names or types of their inputs or outputs");
+  verifyTensors(plan.inputs, "input", engine.arenaBytes);
+  verifyTensors(plan.outputs, "output", engine.arenaBytes);
+  for (const Launch &launch : plan.launches)
+    verifyLaunch(engine, launch);
+}
+
 } // namespace
 
 std::string_view dtypeName(DType dtype) { return infoOf(dtype).name; }
@@ -119,10 +132,9 @@ void Engine::verify() const {
   for (const Module &module : modules)
     if (module.ptx.empty() || module.ptx.find('\0') != std::string::npos)
       fail("a module's PTX is empty or holds a NUL byte");
-  verifyTensors(inputs, "input", arenaBytes);
-  verifyTensors(outputs, "output", arenaBytes);
-  for (const Launch &launch : launches)
-    verifyLaunch(*this, launch);
+  verifyPlan(*this, *this);
+  for (const Plan &plan : otherPlans)
+    verifyPlan(*this, plan);
 }
 
 } // namespace qfuse::runtime

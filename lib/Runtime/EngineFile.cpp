@@ -19,9 +19,13 @@ template <typename Archive, typename Record>
 void visitFields(Archive &archive, Record &r) {
   using Plain = std::remove_const_t<Record>;
   auto visit = [&](auto &...fields) { (archive.field(fields), ...); };
-  if constexpr (std::is_same_v<Plain, Engine>)
+  if constexpr (std::is_same_v<Plain, Engine>) {
     visit(r.arch, r.arenaBytes, r.inputs, r.outputs, r.launches, r.modules,
           r.weights);
+    if (archive.version >= 2)
+      visit(r.otherPlans);
+  } else if constexpr (std::is_same_v<Plain, Plan>)
+    visit(r.inputs, r.outputs, r.launches);
   else if constexpr (std::is_same_v<Plain, Tensor>)
     visit(r.name, r.dtype, r.shape, r.offset);
   else if constexpr (std::is_same_v<Plain, Launch>) {

@@ -71,11 +71,18 @@ static std::vector<const Input *> match(const std::vector<Tensor> &expected,
   return matched;
 }
 
+namespace {
+struct BoundPlan {
+  std::vector<Tensor> inputs, outputs;
+  std::vector<cuda::BoundLaunch> launches;
+  cuda::GraphExecHandle graph = nullptr;
+};
+} // namespace
+
 class Session::Impl {
 public:
   Impl(const Engine &engine, const SessionOptions &options)
       : context(cuda::Driver::open(options), options.ordinal), pool(context),
-        inputs(engine.inputs), outputs(engine.outputs),
         arenaBytes(engine.arenaBytes) {
     engine.verify();
     if (engine.arch > context.arch())
@@ -88,14 +95,40 @@ public:
     weights = context.allocate(engine.weights.size(), "the weights");
     context.upload(weights, engine.weights, "the weights");
     context.synchronize();
-    bindLaunches(engine);
-    graph = context.capture(launches);
+    for (const Module &module : engine.modules)
+      modules.push_back(context.load(module, engine.arch));
+    bind(engine);
+    for (const Plan &plan : engine.otherPlans)
+      bind(plan);
+  }
+
+  /// A sole plan is always found, so that `match` says what is wrong.
+  size_t findPlan(std::span<const Input> given) const {
+    std::string known;
+    for (size_t i = 0; i < plans.size(); ++i) {
+      bool fits = true;
+      for (const Tensor &tensor : plans[i].inputs) {
+        known += concat(&tensor != plans[i].inputs.data() ? " "
+                        : i > 0                           ? ", or "
+                                                          : "",
+                        tensor.name, "=", listText(tensor.shape));
+        for (const Input &array : given)
+          fits &= array.shape == tensor.shape ||
+                  (array.name != tensor.name && !array.name.empty());
+      }
+      if (fits || plans.size() == 1)
+        return i;
+    }
+    fail<DataError>(
+        "the engine is not compiled for inputs of these shapes; it takes ",
+        known);
   }
 
   std::vector<Output> run(std::span<const Input> given, Profile *profile) {
     cuda::Context::Scope scope(context);
     context.switchTo();
-    upload(given);
+    const auto &[inputs, outputs, launches, graph] = plans[findPlan(given)];
+    upload(inputs, given);
     if (profile) {
       *profile = {context.deviceName(), context.simulated()};
       for (const cuda::BoundLaunch &launch : launches)
@@ -118,19 +151,21 @@ public:
   double time(std::span<const Input> given, unsigned repeats) {
     cuda::Context::Scope scope(context);
     context.switchTo();
-    upload(given);
-    return context.time(graph, repeats);
+    const BoundPlan &plan = plans[findPlan(given)];
+    upload(plan.inputs, given);
+    return context.time(plan.graph, repeats);
   }
 
   bool enqueue(std::span<const Input> given, std::span<const Input> wanted,
                cuda::StreamHandle stream) {
+    const auto &[inputs, outputs, launches, graph] = plans[findPlan(given)];
     std::vector<const Input *> places = match(outputs, wanted, "output");
     cuda::Context::Scope scope(context);
     context.switchTo(stream);
     bool isCaptured = context.isCapturing();
     if (isCaptured && !std::ranges::all_of(given, &Input::deviceAddress))
       fail<DataError>("inside a CUDA graph, each input must be on the device");
-    upload(given);
+    upload(inputs, given);
     // A graph cannot be launched into a capture, but its kernels can.
     if (isCaptured)
       for (const cuda::BoundLaunch &launch : launches)
@@ -154,6 +189,7 @@ public:
     std::ranges::generate(noise, std::minstd_rand(arenaBytes));
     context.upload(arena, noise, "the arena");
     context.synchronize();
+    const std::vector<cuda::BoundLaunch> &launches = plans.front().launches;
     std::vector<double> times;
     times.reserve(launches.size());
     for (const cuda::BoundLaunch &launch : launches)
@@ -165,10 +201,10 @@ public:
 
   cuda::Context context;
   cuda::Pool pool;
-  std::vector<Tensor> inputs, outputs;
+  std::vector<BoundPlan> plans;
 
 private:
-  void upload(std::span<const Input> given) {
+  void upload(const std::vector<Tensor> &inputs, std::span<const Input> given) {
     std::vector<const Input *> matched = match(inputs, given, "input");
     for (size_t i = 0; i < inputs.size(); ++i) {
       std::string what = "input '" + inputs[i].name + "'";
@@ -179,15 +215,9 @@ private:
     }
   }
 
-  void bindLaunches(const Engine &engine) {
-    std::vector<cuda::ModuleHandle> modules;
-    modules.reserve(engine.modules.size());
-    for (const Module &module : engine.modules)
-      modules.push_back(context.load(module, engine.arch));
-
-    // Launches share functions, so a function's limit may only grow.
-    std::unordered_map<cuda::FunctionHandle, uint32_t> sharedLimits;
-    for (const Launch &launch : engine.launches) {
+  void bind(const Plan &plan) {
+    std::vector<cuda::BoundLaunch> launches;
+    for (const Launch &launch : plan.launches) {
       cuda::BoundLaunch bound{
           launch, context.function(modules[launch.module], launch.kernel)};
       for (const Argument &argument : launch.arguments) {
@@ -202,12 +232,15 @@ private:
       }
       launches.push_back(std::move(bound));
     }
+    plans.push_back(
+        {plan.inputs, plan.outputs, launches, context.capture(launches)});
   }
 
   uint64_t arenaBytes;
   cuda::DevicePointer arena = 0, weights = 0;
-  std::vector<cuda::BoundLaunch> launches;
-  cuda::GraphExecHandle graph = nullptr;
+  std::vector<cuda::ModuleHandle> modules;
+  /// Launches share functions, so a function's limit may only grow.
+  std::unordered_map<cuda::FunctionHandle, uint32_t> sharedLimits;
 };
 
 Session::Session(const Engine &engine, const SessionOptions &options)
@@ -236,8 +269,17 @@ const std::string &Session::deviceName() const {
   return impl->context.deviceName();
 }
 
-const std::vector<Tensor> &Session::inputs() const { return impl->inputs; }
-const std::vector<Tensor> &Session::outputs() const { return impl->outputs; }
+const std::vector<Tensor> &Session::inputs(size_t plan) const {
+  return impl->plans.at(plan).inputs;
+}
+
+const std::vector<Tensor> &Session::outputs(size_t plan) const {
+  return impl->plans.at(plan).outputs;
+}
+
+size_t Session::findPlan(std::span<const Input> inputs) const {
+  return impl->findPlan(inputs);
+}
 
 void Session::awaitDevice() {
   cuda::Context::Scope scope(impl->context);

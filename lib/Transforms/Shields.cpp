@@ -52,11 +52,15 @@ static StringRef findFault(WeightedOpInterface layer, Grid input) {
   if (weight.getDefiningOp<ConstantOp>())
     return "the runtime would quantize its weight, with one scale";
   Grid grid = getSourceGrid(weight);
-  if (bias.empty() || !bias[0].get().getDefiningOp<ConstantOp>() || !getNumChannels(layer))
+  if (bias.empty() || !bias[0].get().getDefiningOp<ConstantOp>() ||
+      !getNumChannels(layer))
     return "";
   // Such a weight may have a scale of zero.
   if (!grid)
-    return weight.getDefiningOp<OpaqueOp>() ? "the runtime would quantize its bias with scales that are no grid" : "";
+    return weight.getDefiningOp<OpaqueOp>()
+               ? "the runtime would quantize its bias with scales that are no "
+                 "grid"
+               : "";
   if (getElementTypeOrSelf(weight).isF16())
     return "the runtime would quantize its bias with a float16 product of "
            "scales";
@@ -76,15 +80,19 @@ static StringRef findFault(AvgPoolOp pool) {
 
 static void putShield(OpOperand &use) {
   OpBuilder builder(use.getOwner());
-  auto shield = LeakyReluOp::create(builder, builder.getUnknownLoc(), use.get().getType(), use.get(), APFloat(1.F));
+  auto shield =
+      LeakyReluOp::create(builder, builder.getUnknownLoc(), use.get().getType(),
+                          use.get(), APFloat(1.F));
   setIds(shield, deriveId(use.get(), "_shielded"));
   use.set(shield);
 }
 
 static void shieldConcat(Editor editor, ConcatOp op) {
-  if (getElementTypeOrSelf(op).isF16() && llvm::all_of(op.getInputs(), getSourceGrid) && endsInQuantizer(op) &&
+  if (getElementTypeOrSelf(op).isF16() &&
+      llvm::all_of(op.getInputs(), getSourceGrid) && endsInQuantizer(op) &&
       editor.ledger.propose(EditKind::Exact, {rule, op, {op}},
-                            "a LeakyRelu of slope 1 keeps it in float: the runtime's integer concat takes no float16 scales"))
+                            "a LeakyRelu of slope 1 keeps it in float: the "
+                            "runtime's integer concat takes no float16 scales"))
     putShield(op->getOpOperand(0));
 }
 

@@ -17,6 +17,7 @@ from qfuse._report import Report, parse_report
 
 Names = str | Sequence[str]
 Paths = StrPath | Sequence[StrPath]
+Shapes = Mapping[str, Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def quantize(
     encodings: StrPath | None = None,
     encodings_version: str = "1.0.0",
     arch: str = "sm_80",
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    input_shapes: Shapes | Sequence[Shapes] | None = None,
     float16: bool = False,
     report: StrPath | None = None,
     progress: bool | None = None,
@@ -209,7 +210,7 @@ def compile(
     output: StrPath,
     *,
     arch: str = "sm_80",
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    input_shapes: Shapes | Sequence[Shapes] | None = None,
     float16: bool = False,
     tune: bool | StrPath = False,
     exact: bool = False,
@@ -224,7 +225,8 @@ def compile(
 ) -> Report:
     """Repair the ONNX file `model` and write an engine for `arch` to `output`.
 
-    `input_shapes` fixes dynamic dimensions. `float16` lets layers that are left in float run on
+    `input_shapes` fixes dynamic dimensions by input name. With a list of such mappings, the engine
+    runs each. `float16` lets layers that are left in float run on
     half-precision tensor cores. `tune` times the tiles on the GPU, and keeps the winners in the
     given file or else in the user's cache. The other options are those of `optimize`.
     """
@@ -278,13 +280,14 @@ def _write_engine(
     host: Host,
     report: StrPath | None,
     arch: str,
-    input_shapes: Mapping[str, Sequence[int]] | None,
+    input_shapes: Shapes | Sequence[Shapes] | None,
     float16: bool,
     tuning_cache: StrPath = "",
 ) -> Report:
     if report is not None and _is_picture(report):
         raise _core.Error("the report of an engine is JSON, and no picture")
-    shapes = {name: list(shape) for name, shape in (input_shapes or {}).items()}
+    plans = [input_shapes] if isinstance(input_shapes, Mapping) else input_shapes or [{}]
+    shapes = [{name: list(shape) for name, shape in plan.items()} for plan in plans]
     with as_file(model) as path:
         protected = [path, tuning_cache, *pipeline.files, *_list_sources(path, host.data)]
         with writing([output, report], protected) as (draft, listing), host:

@@ -28,6 +28,16 @@ def _input_shape(text: str) -> tuple[str, list[int]]:
     return name.strip(), [int(extent) for extent in extents]
 
 
+def _group_shapes(given: list[tuple[str, list[int]]]) -> list[dict[str, list[int]]]:
+    """The Nth plan has each input's Nth shape, or its only one."""
+    lists = {name: [shape for other, shape in given if other == name] for name, _ in given}
+    count = max(map(len, lists.values()), default=0)
+    for name, shapes in lists.items():
+        if len(shapes) not in (1, count):
+            raise qfuse.Error(f"'{name}' has {len(shapes)} shapes, but needs one or {count}")
+    return [{name: shapes[i % len(shapes)] for name, shapes in lists.items()} for i in range(count)]
+
+
 def _ending_in(*suffixes: str) -> Callable[[str], str]:
     def check(text: str) -> str:
         if Path(text).suffix.lower() not in suffixes:
@@ -91,7 +101,7 @@ def _quantize(args: argparse.Namespace) -> None:
         args.model,
         args.output,
         **_options(args, "target", "arch", "float16", *own),
-        input_shapes=dict(args.input_shape),
+        input_shapes=_group_shapes(args.input_shape),
     )
     _print_report(report, args)
 
@@ -149,7 +159,9 @@ def _diff(args: argparse.Namespace) -> None:
 
 def _compile(args: argparse.Namespace) -> None:
     options = _options(args, "arch", "exact", "float16") | {"tune": args.tuning_cache or args.tune}
-    report = qfuse.compile(args.model, args.output, input_shapes=dict(args.input_shape), **options)
+    report = qfuse.compile(
+        args.model, args.output, input_shapes=_group_shapes(args.input_shape), **options
+    )
     _print_report(report, args)
     if report.after.float_anchors == report.after.anchors > 0:
         print("No layer is quantized. For int8, run: qfuse quantize --data SAMPLES -o NAME.qfx")
@@ -251,7 +263,7 @@ def _add_engine_options(sub: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=1x3x224x224",
-        help="fix an input's dynamic dimensions",
+        help="fix an input's dynamic dimensions; repeat it for an engine with several shapes",
     )
 
 

@@ -22,10 +22,10 @@ _LEGACY_STREAM = 1
 class DeviceArray:
     """An output on the GPU. `torch.from_dlpack` and the like take it without a copy."""
 
-    def __init__(self, session: _core.Session, index: int, stream: int) -> None:
-        _, dtype, shape = session.outputs[index]
+    def __init__(self, session: _core.Session, index: int, stream: int, plan: int = 0) -> None:
+        _, dtype, shape = session.outputs(plan)[index]
         self.dtype, self.shape = np.dtype(dtype), tuple(shape)
-        self._session, self._memory = session, session.allocate(index, stream)
+        self._session, self._memory = session, session.allocate(plan, index, stream)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._session.device_type, self._session.ordinal
@@ -51,6 +51,10 @@ def _to_host_array(given: Any) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise _core.DataError(f"an engine takes no array of {array.dtype.name}")
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _find_plan(session: _core.Session, inputs: Mapping[str, Any]) -> int:
+    return session.find_plan([(name, tuple(getattr(x, "shape", ()))) for name, x in inputs.items()])
 
 
 def _find_card(tensor: Any) -> int | None:
@@ -131,9 +135,12 @@ class Engine:
             _find_current_stream(placed, card) if stream is None else stream
         ) or _LEGACY_STREAM
 
-        names = [name for name, _, _ in queue.session.outputs]
+        names = [name for name, _, _ in queue.session.outputs(0)]
         if out is None:
-            outputs = {name: DeviceArray(queue.session, i, stream) for i, name in enumerate(names)}
+            plan = _find_plan(queue.session, inputs)
+            outputs = {
+                name: DeviceArray(queue.session, i, stream, plan) for i, name in enumerate(names)
+            }
         queue.enqueue(inputs, outputs, stream)
         return {name or names[0]: tensor for name, tensor in outputs.items()}
 
@@ -167,7 +174,9 @@ def run(
         results, costs = session.run(arrays, json is not None)
         outputs = {
             name: np.frombuffer(data, dtype).reshape(shape)
-            for (name, dtype, shape), data in zip(session.outputs, results, strict=True)
+            for (name, dtype, shape), data in zip(
+                session.outputs(_find_plan(session, dict(arrays))), results, strict=True
+            )
         }
         if npz is not None:
             write_arrays(npz, outputs)

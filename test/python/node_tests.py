@@ -27,13 +27,16 @@ def freeze(model, tensors, first):
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors[:first]}
 
 
-def list_cases():
-    """The name, model, feed and outputs of each test. All inputs but the first are constants."""
+def list_cases(inputs=1):
+    """The name, model, feed and outputs of each test. Inputs after the first `inputs` are constants."""
     for case in NODE_TESTS:
+        # These expect codes to wrap around, although ONNX has them saturate.
+        if case.name.startswith("test_qlinearmatmul") and "_int8" in case.name:
+            continue
         model = onnx.load(case / "model.onnx")
         tensors, outputs = (read_tensors(case, k, getattr(model.graph, k)) for k in PORTS)
         if tensors is not None and outputs is not None:
-            feed = freeze(model, tensors, 1)
+            feed = freeze(model, tensors, inputs or len(tensors))
             yield case.name, model, feed, [numpy_helper.to_array(tensor) for tensor in outputs]
 
 

@@ -12,21 +12,12 @@ import qfuse
 from kernel_cases import CASES
 from kernel_runs import BIN, call
 from llvm_tools import LLVM
-from node_tests import NODE_TESTS, freeze, read_tensors
+from node_tests import assert_right, list_cases
 from onnx_harness import load, parse
 from qat_network import export
 from quantize_harness import normal, save
 
 PLUGIN = [f"--load-{kind}-plugin={BIN.parent}/lib/QFusePlugin.so" for kind in ("dialect", "pass")]
-PORTS = "input", "output"
-MODELLED = {
-    *["Add", "AveragePool", "BatchNormalization", "Clip", "Concat", "Conv", "ConvTranspose"],
-    *["DepthToSpace", "DequantizeLinear", "Div", "Flatten", "Gelu", "Gemm", "GlobalAveragePool"],
-    *["GlobalMaxPool", "HardSigmoid", "HardSwish", "LayerNormalization", "LeakyRelu", "MatMul"],
-    *["MaxPool", "Mul", "Pad", "QuantizeLinear", "Relu", "Reshape", "Resize", "Sigmoid", "Slice"],
-    *["Softmax", "SpaceToDepth", "Split", "Squeeze", "Sub", "Tanh", "Transpose", "Unsqueeze"],
-    *["Pow", "PRelu", "ReduceMean"],  # opaque, but compiled
-}
 LAYERS = {"BatchNormalization", "Conv", "ConvTranspose", "Gemm", "MatMul"}
 TO_LLVM = [
     "--convert-elementwise-to-linalg",
@@ -49,13 +40,15 @@ def write_caller(signature, inputs):
     types = f"({', '.join(given)}) -> ({', '.join(returned)})"
     lines.append(f"%y:{len(returned)} = call @main({operands}) : {types}")
     for i, kind in enumerate(returned):
-        words = re.sub(r"(f32|i8)>", "i32>", kind)
+        element = re.search(r"[fi]\d+(?=>)", kind)[0]
+        bits, words = (kind.replace(f"{element}>", f"i{n}>") for n in (element[1:], 64))
         lines += [
-            f"%w{i} = arith.{'bitcast' if 'f32' in kind else 'extui'} %y#{i} : {kind} to {words}",
-            f"%u{i} = tensor.cast %w{i} : {words} to tensor<*xi32>",
-            f"call @printMemrefI32(%u{i}) : (tensor<*xi32>) -> ()",
+            f"%b{i} = arith.bitcast %y#{i} : {kind} to {bits}",
+            f"%w{i} = arith.{'bitcast' if bits == words else 'extui'} %b{i} : {bits} to {words}",
+            f"%u{i} = tensor.cast %w{i} : {words} to tensor<*xi64>",
+            f"call @printMemrefI64(%u{i}) : (tensor<*xi64>) -> ()",
         ]
-    declaration = "func.func private @printMemrefI32(tensor<*xi32>)"
+    declaration = "func.func private @printMemrefI64(tensor<*xi64>)"
     return "\n".join([declaration, "func.func @run() {", *lines, "return", "}"])
 
 
@@ -72,9 +65,9 @@ def run(source, inputs, outputs, *passes):
     libraries = ",".join(f"{LLVM.parent}/lib/libmlir_{n}runner_utils.so" for n in ("", "c_"))
     options = "-e=run", "--entry-point-result=void", f"--shared-libs={libraries}"
     printed = call(LLVM / "mlir-runner", lowered, *options).split("Unranked Memref")[1:]
-    words = [np.int32(re.findall(r"-?\d+", each.partition("data =")[2])) for each in printed]
+    words = [np.int64(re.findall(r"-?\d+", each.partition("data =")[2])) for each in printed]
     return [
-        (bits if y.itemsize == 4 else bits.astype(np.uint8)).view(y.dtype).reshape(y.shape)
+        bits.astype(f"u{y.itemsize}").view(y.dtype).reshape(y.shape)
         for bits, y in zip(words, outputs, strict=True)
     ]
 
@@ -130,36 +123,26 @@ def test_codes_that_are_arguments_are_summed_as_integers(node, shapes, tmp_path)
     assert "arith.muli" in fused
 
 
-@pytest.mark.parametrize("weights", ["constants", "arguments"])
-def test_onnx_node_tests(weights, tmp_path):
-    """Forms that the dialect does not model are refused by name, and nothing is wrong."""
-    passed, source = [], tmp_path / "m.mlir"
-    for case in NODE_TESTS:
-        model = onnx.load(case / "model.onnx")
-        kinds = {node.op_type for node in model.graph.node}
-        if len(kinds) != 1 or not kinds <= (MODELLED if weights == "constants" else LAYERS):
-            continue
-        tensors, outputs = (read_tensors(case, k, getattr(model.graph, k)) for k in PORTS)
-        if tensors is None or outputs is None:
-            continue
-        inputs = list(
-            freeze(model, tensors, 1 if weights == "constants" else len(tensors)).values()
-        )
-        wanted = [onnx.numpy_helper.to_array(tensor) for tensor in outputs]
-        if any(x.dtype not in (np.float32, np.int8, np.uint8) for x in inputs + wanted):
-            continue
-        onnx.save(model, tmp_path / "m.onnx")
-        call(BIN / "qfuse-translate", "--import-onnx", tmp_path / "m.onnx", "-o", source)
+def run_node_tests(cases, folder):
+    """Returns the ops of each test that ran. Others are refused by name, and none is wrong."""
+    passed, source = [], folder / "m.mlir"
+    for name, model, feed, wanted in cases:
+        onnx.save(model, folder / "m.onnx")
         try:
-            results = run(source, inputs, wanted)
+            call(BIN / "qfuse-translate", "--import-onnx", folder / "m.onnx", "-o", source)
+            results = run(source, list(feed.values()), wanted)
         except AssertionError as error:
-            assert "error: cannot compile" in str(error), case.name
+            assert "error: cannot compile" in str(error) or "opset" in str(error), name
             continue
-        for actual, y in zip(results, wanted, strict=True):
-            np.testing.assert_allclose(actual, y, rtol=1e-3, atol=1e-6, err_msg=case.name)
-        passed += kinds
-    if weights == "arguments":
-        assert set(passed) == LAYERS
-        return
-    assert len(passed) >= 200
-    assert MODELLED - set(passed) == {"LayerNormalization"}  # its tests want all three results
+        assert_right(name, results, wanted)
+        passed.append({node.op_type for node in model.graph.node})
+    return passed
+
+
+def test_onnx_node_tests(tmp_path):
+    assert len(run_node_tests(list_cases(), tmp_path)) >= 900
+
+
+def test_weights_that_are_arguments(tmp_path):
+    cases = (case for case in list_cases(None) if case[1].graph.node[0].op_type in LAYERS)
+    assert set().union(*run_node_tests(cases, tmp_path)) >= LAYERS

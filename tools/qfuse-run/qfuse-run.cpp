@@ -137,7 +137,10 @@ void run(const Arguments &arguments) {
   writeNpz(results, outputs);
   files.commit();
 
-  size_t launches = engine.launches.size();
+  size_t plan = session.findPlan(inputs);
+  size_t launches =
+      (plan == 0 ? engine.launches : engine.otherPlans[plan - 1].launches)
+          .size();
   std::cout << "Ran " << launches << (launches == 1 ? " launch" : " launches")
             << (session.simulated() ? " on the simulator (" : " on a GPU (")
             << session.deviceName() << ")\nWrote " << arguments.output << "\n";

@@ -47,6 +47,8 @@ llvm::Expected<Report> optimizeModel(llvm::StringRef input,
 
 struct CompileOptions : VerifyOptions {
   ImportOptions import = {.freezeDefaults = true};
+  /// The engine gets one more plan for each, with it as `import.inputShapes`.
+  std::vector<std::map<std::string, std::vector<int64_t>>> otherShapes;
   PipelineOptions pipeline = {.target = "cuda"};
   CudaOptions cuda;
   /// If given, tiles are chosen by measurement.

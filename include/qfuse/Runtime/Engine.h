@@ -91,10 +91,19 @@ struct Launch {
   bool operator==(const Launch &) const = default;
 };
 
-/// Everything one inference needs. The runtime copies the inputs into the
-/// arena, runs the launches in order and copies the outputs out. The rest of
-/// the arena starts undefined.
-struct Engine {
+/// One inference for one set of input shapes. The runtime copies the inputs
+/// into the arena, runs the launches in order and copies the outputs out. The
+/// rest of the arena starts undefined.
+struct Plan {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  std::vector<Launch> launches;
+
+  bool operator==(const Plan &) const = default;
+};
+
+/// A plan, and the code and memory that it runs with.
+struct Engine : Plan {
   /// The version that `serialize` writes, and the newest that `parse` reads.
   static constexpr uint32_t formatVersion = 2;
 
@@ -103,9 +112,8 @@ struct Engine {
   std::vector<Module> modules;
   std::vector<uint8_t> weights;
   uint64_t arenaBytes = 0;
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> outputs;
-  std::vector<Launch> launches;
+  /// Plans for other shapes of the same inputs and outputs.
+  std::vector<Plan> otherPlans;
 
   /// Throws unless every index, offset and size is in range. All four functions
   /// below call it.

@@ -66,8 +66,11 @@ public:
   bool simulated() const;
   /// The card's name as the driver gives it, or "ptxsim".
   const std::string &deviceName() const;
-  const std::vector<Tensor> &inputs() const;
-  const std::vector<Tensor> &outputs() const;
+  /// The engine's first plan has the number 0.
+  const std::vector<Tensor> &inputs(size_t plan = 0) const;
+  const std::vector<Tensor> &outputs(size_t plan = 0) const;
+  /// The plan that runs for inputs of these names and shapes.
+  size_t findPlan(std::span<const Input> inputs) const;
 
   /// Waits for all that any library in this process has queued on the device.
   void awaitDevice();

@@ -35,9 +35,7 @@ Values Accessor::fetchPiece(Value address, int64_t count) const {
   if (view.getElementBytes() >= 4)
     return emitter.load(address, kernel::getScalarType(view.element), count);
   if (view.getElementBytes() == 2)
-    return emitter.load(
-        address, view.element.isF16() ? view.element : emitter.getI16Type(),
-        count);
+    return emitter.load(address, emitter.getI16Type(), count);
   int64_t wordBytes = std::min<int64_t>(count, 4);
   return emitter.load(address, emitter.getIntegerType(wordBytes * 8),
                       count / wordBytes);
@@ -69,9 +67,9 @@ Values Accessor::unpack(ArrayRef<Value> fetched, int64_t width) const {
       continue;
     }
     if (view.getElementBytes() > 1) {
-      // The freeze keeps LLVM from narrowing the arithmetic to halves again.
+      // LLVM would narrow the arithmetic after an extension to halves again.
       if (view.element.isF16())
-        value = LLVM::FreezeOp::create(emitter, arith::ExtFOp::create(emitter, emitter.getF32Type(), value));
+        value = emitter.instruction("cvt.f32.f16", emitter.getF32Type(), value);
       run.push_back(value);
       continue;
     }

@@ -168,6 +168,7 @@ Int Emitter::select(Value condition, Int yes, Int no) {
 static std::string getConstraint(Type type) {
   return type.isF32()         ? "f"
          : type.isInteger(1)  ? "b"
+         : type.isInteger(16) ? "h"
          : type.isInteger(32) ? "r"
                               : "l";
 }

@@ -53,7 +53,7 @@ using Formula = std::function<void(ArrayRef<int64_t>, MutableArrayRef<Scalar>)>;
 
 /// `source` changes the result's index into the input's, and says which input.
 static Formula makeMove(ArrayRef<Table> tables,
-                    std::function<size_t(Index &)> source) {
+                        std::function<size_t(Index &)> source) {
   return [=, source = std::move(source)](ArrayRef<int64_t> at,
                                          MutableArrayRef<Scalar> results) {
     Index index(at);
@@ -81,11 +81,12 @@ static Formula run(Operation *kernel, ArrayRef<Table> tables) {
 static Formula getFormula(Operation *op, ArrayRef<Table> tables) {
   return TypeSwitch<Operation *, Formula>(op)
       .Case([&](TransposeOp transpose) {
-        return makeMove(tables, [order = invertPermutationVector(
-                                 transpose.getPermutation())](Index &index) {
-          index = applyPermutation(index, order);
-          return 0;
-        });
+        return makeMove(tables,
+                        [order = invertPermutationVector(
+                             transpose.getPermutation())](Index &index) {
+                          index = applyPermutation(index, order);
+                          return 0;
+                        });
       })
       .Case([&](kernel::GatherOp gather) {
         return makeMove(tables, [=](Index &index) mutable {
@@ -97,12 +98,13 @@ static Formula getFormula(Operation *op, ArrayRef<Table> tables) {
         });
       })
       .Case([&](ConcatOp concat) {
-        return makeMove(tables, [tables, axis = concat.getAxis()](Index &index) {
-          size_t input = 0;
-          for (; index[axis] >= tables[input].shape[axis]; ++input)
-            index[axis] -= tables[input].shape[axis];
-          return input;
-        });
+        return makeMove(
+            tables, [tables, axis = concat.getAxis()](Index &index) {
+              size_t input = 0;
+              for (; index[axis] >= tables[input].shape[axis]; ++input)
+                index[axis] -= tables[input].shape[axis];
+              return input;
+            });
       })
       .Default([&](Operation *kernel) { return run(kernel, tables); });
 }

@@ -1,4 +1,5 @@
 qfuse_add_library(QFuseTargetCUDA
+  AddPlan.cpp
   Arena.cpp
   Compile.cpp
   DeviceCalibrator.cpp

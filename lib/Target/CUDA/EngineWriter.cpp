@@ -28,7 +28,7 @@ public:
 
 private:
   /// Returns the peak of the live bytes.
-  uint64_t placeBuffers();
+  uint64_t placeBuffers(std::vector<WeightInfo> &weights);
   Argument locate(Value buffer);
   LogicalResult describe(ValueRange buffers, ArrayAttr attributes,
                          StringRef role, std::vector<runtime::Tensor> &tensors);
@@ -46,7 +46,7 @@ static Value getWhole(Value buffer) {
   return view ? view.getSource() : buffer;
 }
 
-uint64_t EngineWriter::placeBuffers() {
+uint64_t EngineWriter::placeBuffers(std::vector<WeightInfo> &weights) {
   llvm::MapVector<Value, Lifetime> lifetimes;
   auto use = [&](Value buffer, unsigned moment) {
     Value whole = getWhole(buffer);
@@ -64,6 +64,8 @@ uint64_t EngineWriter::placeBuffers() {
     // A splat holds its one byte.
     engine.weights.resize(offset + value.size(), value.getRawData().front());
     llvm::copy(value.getRawData(), &engine.weights[offset]);
+    weights.push_back(
+        {offset, static_cast<uint64_t>(value.size()), !global.getConstant()});
     places[constant] = {Argument::Buffer::Weights, offset};
   }
 
@@ -132,7 +134,8 @@ static std::array<uint32_t, 3> getExtents(gpu::KernelDim3 size) {
 }
 
 LogicalResult EngineWriter::write(EngineInfo &info) {
-  info = {.liveBytes = placeBuffers()};
+  info = {};
+  info.liveBytes = placeBuffers(info.weights);
   if (failed(describe(host.getArguments(), host.getArgAttrsAttr(), "input",
                       engine.inputs)) ||
       failed(describe(host.front().getTerminator()->getOperands(),

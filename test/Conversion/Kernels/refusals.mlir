@@ -80,3 +80,13 @@ func.func @pool_overflow(%in: !q) -> tensor<1x1x1x1xf32> {
   }
   return %y : tensor<1x1x1x1xf32>
 }
+
+// -----
+
+func.func @several(%x: tensor<8xf32>, %axis: tensor<i64>) -> tensor<8xf32> {
+  // expected-error-re @unknown {{node 'a' and 1 more: no kernel computes Unique{{.}}  nor node 'c': no kernel computes CumSum unless its input 'axis' is a constant}}
+  %0 = qfuse.opaque "Unique"(%x) : (tensor<8xf32>) -> tensor<8xf32> loc("a")
+  %1 = qfuse.opaque "Unique"(%0) : (tensor<8xf32>) -> tensor<8xf32> loc("b")
+  %2 = qfuse.opaque "CumSum"(%1, %axis) {onnx.attributes = {}} : (tensor<8xf32>, tensor<i64>) -> tensor<8xf32> loc("c")
+  return %2 : tensor<8xf32>
+}

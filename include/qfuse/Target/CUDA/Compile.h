@@ -30,7 +30,16 @@ struct LaunchInfo {
   std::string tile, problem;
 };
 
+/// A stretch of `Engine::weights`.
+struct WeightInfo {
+  uint64_t offset, bytes;
+  /// Whether kernels write to it.
+  bool isState;
+};
+
 struct EngineInfo {
+  /// In the order of their offsets.
+  std::vector<WeightInfo> weights;
   /// One for each of `Engine::launches`.
   std::vector<LaunchInfo> launches;
   /// The most that the buffers which are in use at one launch take.
@@ -45,6 +54,11 @@ struct EngineInfo {
 mlir::FailureOr<runtime::Engine> compileToEngine(mlir::ModuleOp module,
                                                  const CudaOptions &options,
                                                  EngineInfo *info = nullptr);
+
+/// Adds the plan of `other`, which is the same model for other shapes, to
+/// `engine`. Kernels and weights that `engine` has already are shared.
+void addPlan(runtime::Engine &engine, EngineInfo &info, runtime::Engine other,
+             const EngineInfo &otherInfo);
 
 } // namespace qfuse
 

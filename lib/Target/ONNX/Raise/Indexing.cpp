@@ -187,7 +187,9 @@ static Results raiseReverseSequence(RaisedNode &node) {
 static Expr getValue(RaisedNode &node) {
   Type element = node.outputs[0].getElementType();
   auto value = node.attributes.getAs<DenseElementsAttr>("value");
-  return value ? node.scalar.build<ConstantOp>(value.getType().clone(element), value) : node.scalar.cast(element);
+  return value ? node.scalar.build<ConstantOp>(value.getType().clone(element),
+                                               value)
+               : node.scalar.cast(element);
 }
 
 void raising::addIndexingRules(Rules &rules) {

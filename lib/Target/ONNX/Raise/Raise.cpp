@@ -37,14 +37,15 @@ static Results raiseListed(RaisedNode &node) {
   return {x.gather(indices)};
 }
 
+/// Whether its `axes` and `indices` account for each element of its result.
 static bool listsIndices(PickOp pick) {
-  if (!pick || !pick.getIndices() || pick.getData().size() != 1 ||
-      pick->getNumResults() != 1)
+  if (!pick || pick.getData().size() != 1 || pick->getNumResults() != 1 ||
+      (!pick.getIndices() && pick->hasAttr(onnxAttributesName)))
     return false;
-  Shape kept;
-  for (auto [axis, extent] : llvm::enumerate(
-           cast<ShapedType>(pick.getDataOperands().front()->get().getType())
-               .getShape())) {
+  auto input =
+      cast<ShapedType>(pick.getDataOperands().front()->get().getType());
+  Shape kept, shape;
+  for (auto [axis, extent] : llvm::enumerate(input.getShape())) {
     ArrayRef<int64_t> list = pick.getSourceIndices(axis);
     std::optional<unsigned> own = pick.getResultAxis(axis);
     if ((list.empty() && !own) || llvm::any_of(list, [&](int64_t index) {
@@ -53,8 +54,11 @@ static bool listsIndices(PickOp pick) {
       return false;
     if (own)
       kept.push_back(*own);
+    shape.push_back(list.empty() ? extent : list.size());
   }
-  return llvm::is_sorted(kept);
+  return llvm::is_sorted(kept) &&
+         llvm::product_of(shape, 1.0) ==
+             cast<ShapedType>(pick.getType(0)).getNumElements();
 }
 
 /// IR of version 1 has no `onnx.attributes`. It says in other ways what some
@@ -191,7 +195,8 @@ static std::optional<std::string> raise(Operation *op, int64_t opset) {
                   attributes ? attributes : builder.getDictionaryAttr({}),
                   opset};
   SmallVector<Value> values = apply(*rule, node, builder);
-  auto made = llvm::make_range(scalar.get().getDefiningOp()->getIterator(), op->getIterator());
+  auto made = llvm::make_range(scalar.get().getDefiningOp()->getIterator(),
+                               op->getIterator());
   ScopedDiagnosticHandler quiet(op->getContext(), [](Diagnostic &) {});
   if (!llvm::all_of(made, [](Operation &each) {
         return succeeded(verify(&each, /*verifyRecursively=*/false));

@@ -8,16 +8,17 @@
 !u = !quant.uniform<u8:f32, 0.5:128>
 !i = !quant.uniform<i8:f32, 0.25>
 
-// The first pair adds up to 130, and each of its weights gives way by one.
+// The first pair adds up to 129. One of its weights gives way, which costs less
+// than rounding all the others again on a coarser scale.
 // CHECK-LABEL: func @slightly_over(
-// CHECK:         qfuse.constant dense<{{\[}}[99], [29], [127], [-127]]> : tensor<4x1xi8>
+// CHECK:         qfuse.constant dense<{{\[}}[100], [28], [127], [-127], [64], [-65], [60], [-70]]> : tensor<8x1xi8>
 // EXACT-LABEL: func @slightly_over(
-// EXACT:         qfuse.constant dense<{{\[}}[228], [158], [255], [1]]> : tensor<4x1xui8>
-func.func @slightly_over(%codes: tensor<1x4x!u>) -> tensor<1x1xf32> {
-  %x = qfuse.dequantize %codes : tensor<1x4x!u> to tensor<1x4xf32>
-  %0 = qfuse.constant dense<[[100], [30], [127], [-127]]> : tensor<4x1xi8> as tensor<4x1x!i>
-  %w = qfuse.dequantize %0 : tensor<4x1x!i> to tensor<4x1xf32>
-  %1 = qfuse.matmul %x, %w : (tensor<1x4xf32>, tensor<4x1xf32>) -> tensor<1x1xf32>
+// EXACT:         qfuse.constant dense<{{\[}}[228], [157], [255], [1], [192], [63], [188], [58]]> : tensor<8x1xui8>
+func.func @slightly_over(%codes: tensor<1x8x!u>) -> tensor<1x1xf32> {
+  %x = qfuse.dequantize %codes : tensor<1x8x!u> to tensor<1x8xf32>
+  %0 = qfuse.constant dense<[[100], [29], [127], [-127], [64], [-65], [60], [-70]]> : tensor<8x1xi8> as tensor<8x1x!i>
+  %w = qfuse.dequantize %0 : tensor<8x1x!i> to tensor<8x1xf32>
+  %1 = qfuse.matmul %x, %w : (tensor<1x8xf32>, tensor<8x1xf32>) -> tensor<1x1xf32>
   return %1 : tensor<1x1xf32>
 }
 

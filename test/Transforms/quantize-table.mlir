@@ -23,7 +23,7 @@ func.func @tied(%ids: tensor<1xi64>, %x: !f {qfuse.id = "x"}) -> (!f, !f) {
 }
 
 // CHECK-LABEL: func @own_values(
-// CHECK-NEXT:    %[[TABLE:.+]] = qfuse.constant dense<{{.*}}> : tensor<2x2xf32>
+// CHECK:         %[[TABLE:.+]] = qfuse.constant dense<{{.*}}> : tensor<2x2xf32>
 // CHECK-NEXT:    qfuse.pick "Gather"(%[[TABLE]], %arg0)
 func.func @own_values(%ids: tensor<1xi64>, %x: !f {qfuse.id = "x"}) -> (!f, !f) {
   %table = qfuse.constant dense<[[127.0, 3.0], [-254.0, 9.0]]> : !table

@@ -28,7 +28,7 @@ def freeze(model, tensors, first):
 
 
 def list_cases(inputs=1):
-    """The name, model, feed and outputs of each test. Inputs after the first `inputs` are constants."""
+    """Each test's name, model, feed and outputs. All but `inputs` inputs become constants."""
     for case in NODE_TESTS:
         # These expect codes to wrap around, although ONNX has them saturate.
         if case.name.startswith("test_qlinearmatmul") and "_int8" in case.name:

@@ -23,7 +23,8 @@ def QFuse_Dialect : Dialect {
     - `qfuse.id`, on an op or a function argument or result: the name of the
       tensor in the model's file, or an array of names for several results.
     - `qfuse.ledger`, on the module: every edit and refusal so far.
-    - `qfuse.norm`, on an `opaque`: the normalization that it computes.
+    - `qfuse.norm`, on an `opaque` in IR that release 0.1.0 stored: the
+      normalization that it computes.
     - `qfuse.per_tensor_only`, on the module: the model's file format has no
       per-axis scales, so no pass may introduce one.
   }];

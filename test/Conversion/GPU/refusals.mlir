@@ -28,10 +28,10 @@ func.func @computed_filter(%x: !real) -> !real {
 
 // -----
 
-func.func @volume(%x: tensor<1x1x2x2x2xf32>) -> tensor<1x1x1x1x1xf32> {
-  // expected-error @below {{its window has 3 axes, and kernels handle at most 2}}
-  %y = qfuse.max_pool %x window <[2, 2, 2]> : tensor<1x1x2x2x2xf32> to tensor<1x1x1x1x1xf32>
-  return %y : tensor<1x1x1x1x1xf32>
+func.func @volume(%x: tensor<1x1x2x2x2x2xf32>) -> tensor<1x1x1x1x1x1xf32> {
+  // expected-error @below {{its window has 4 axes, and kernels handle at most 2}}
+  %y = qfuse.max_pool %x window <[2, 2, 2, 2]> : tensor<1x1x2x2x2x2xf32> to tensor<1x1x1x1x1x1xf32>
+  return %y : tensor<1x1x1x1x1x1xf32>
 }
 
 // -----

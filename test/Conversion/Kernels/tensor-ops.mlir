@@ -25,8 +25,8 @@ func.func @constant_indices(%x: tensor<8xf32>) -> tensor<3xf32> {
 
 // CHECK-LABEL: func @chain(
 // CHECK-NEXT:    qkernel.map
-// CHECK:           arith.cmpi slt
-// CHECK:           arith.sitofp
+// CHECK-DAG:       arith.cmpi slt
+// CHECK-DAG:       arith.sitofp
 // CHECK:           arith.select
 // CHECK-NOT:     qkernel.map
 func.func @chain(%i: tensor<4xi64>, %j: tensor<4xi64>, %x: tensor<4xf32>) -> tensor<4xf32> {

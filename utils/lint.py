@@ -35,8 +35,10 @@ def headers_by_source() -> dict[Path, list[Path]]:
     units = {}
     for record in output("ninja", "-C", BUILD, "-t", "deps").strip().split("\n\n"):
         files = [Path(os.path.normpath(BUILD / line.strip())) for line in record.splitlines()[1:]]
-        if files:
-            units[files[0]] = [file for file in files if file.is_relative_to(ROOT)]
+        own = [file for file in files if file.is_relative_to(ROOT)]
+        # The files of a precompiled header come before the unit's source.
+        if source := next((file for file in own if file.suffix in (".c", ".cpp")), None):
+            units[source] = own
     return units
 
 

@@ -53,6 +53,8 @@ TEST(Instructions, Integers) {
       {"mad.wide.s32 %rd0, -2, 3, 1; mov.b64 {_, %d}, %rd0;", 0xFFFFFFFF},
       {"div.s32 %d, 0x80000000, -1;", 0x80000000},
       {"abs.s16 %h0, -7; cvt.u32.u16 %d, %h0;", 7},
+      {"mov.b16 %h0, 0xBC00; abs.f16 %h0, %h0; cvt.u32.u16 %d, %h0;", 0x3C00},
+      {"mov.b16 %h0, 0x3C00; neg.f16 %h0, %h0; cvt.u32.u16 %d, %h0;", 0xBC00},
       {"dp4a.u32.s32 %d, 0xFF020304, 0xFF0101FE, 1000;",
        1000 - 255 + 2 + 3 - 8},
       {"dp4a.s32.u32 %d, 0xFF000000, 0x80000000, 0;", -128U},

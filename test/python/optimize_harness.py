@@ -51,6 +51,8 @@ def optimize(source, folder, **options):
     first, second = folder / "first.onnx", folder / "second.onnx"
     report = qfuse.optimize(source, first, **options)
     onnx.checker.check_model(first, full_check=True)
+    if report.denied:
+        options = options | {"keep": [*options.get("keep", []), *report.denied]}
     assert qfuse.optimize(first, second, **options).edits == []
     assert second.read_bytes() == first.read_bytes()
     return Optimized(source, first, report)

@@ -71,4 +71,5 @@ def test_as_a_subdirectory_it_needs_mlir_alone(tmp_path):
     call("ninja", "-C", tmp_path / "build", "CMakeFiles/host.dir/main.cpp.o")
     link = call("ninja", "-C", tmp_path / "build", "-t", "commands", "host").splitlines()[-1]
     assert "libQFuseTransforms.a" in link
-    assert "ONNX" not in link
+    assert "TargetONNX" not in link
+    assert "protobuf" not in link

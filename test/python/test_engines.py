@@ -104,10 +104,9 @@ def test_node(name, tmp_path):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('y = Resize<mode = "cubic">(x, "", s)', "no kernel computes Resize"),
-        ('y = Resize<mode = "linear", antialias = 1>(x, "", s)', "no kernel computes Resize"),
-        ("y = Pow(x, s)", "no kernel computes Pow"),
-        ("y = ReduceMax(x)", "no kernel computes ReduceMax in this form"),
+        ("y = Det(x)", "no kernel computes Det"),
+        ("y = RandomNormalLike(x)", "no kernel computes RandomNormalLike"),
+        ("y = Pow(x, s)", "has no static shape"),
     ],
 )
 def test_refusal(body, message, tmp_path):

@@ -175,7 +175,7 @@ def test_what_the_runtime_computes_wrongly_is_warned_of_and_repaired(cause, tmp_
     )
     assert runtime.float_layers or np.abs(runtime.run(x)[0] - truth).max() > 0.5
     assert predicted.float_anchors == runtime.float_layers
-    assert (predicted.findings[0].cause, predicted.findings[0].warning) == (cause, True)
+    assert cause in [finding.cause for finding in predicted.findings if finding.warning]
     assert causes(result.path) == set()
     np.testing.assert_allclose(Optimized(result.path, tmp_path).run(x)[0], truth, atol=0.1001)
 

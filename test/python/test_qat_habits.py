@@ -4,6 +4,7 @@ import copy
 import inspect
 import io
 import threading
+from contextlib import nullcontext
 
 import onnx
 import pytest
@@ -99,9 +100,13 @@ def ignore_the_result(net, x):
 def test_aliases_see_in_place_calls(body, target, tmp_path):
     network = Net(body, convolution).eval()
     model = calibrated(network, X, target=target)
-    export(model, tmp_path / "m.onnx", X)
     assert error(network(X), model(X)) < 0.05
-    assert error(model(X), run_file(tmp_path / "m.onnx", X)) < 0.01
+    # ONNX Runtime's integer Conv must end in codes, also where a slice of it is then overwritten.
+    is_rounded_again = (body, target) == (change_a_slice, "onnxruntime")
+    with pytest.warns(match="were not trained") if is_rounded_again else nullcontext():
+        export(model, tmp_path / "m.onnx", X)
+    limit = 0.02 if is_rounded_again else 0.01
+    assert error(model(X), run_file(tmp_path / "m.onnx", X)) < limit
 
 
 def test_a_loop_of_another_length(tmp_path):

@@ -132,7 +132,7 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
        !gemm.terms.empty()))
     return false;
   if (sums < 128)
-    return passes <= (tile.hasHalo() && sums < 64 ? 12 : 8);
+    return passes <= (tile.hasHalo() && sums < 64 ? 10 : 8);
   return passes <= 8 && (tile.hasHalo() || gemm.isUniform(tile.depth)) &&
          gemm.weightZeroPoints.empty() &&
          operands.sides.size() + !gemm.terms.empty() <= 4 &&
@@ -173,8 +173,9 @@ static void shareRegisters(Tile &tile, const Gemm &gemm,
   if (!isAsync || gemm.factor || !gemm.weightZeroPoints.empty() ||
       gemm.producer)
     rest += 48;
+  // Padding that is not zero takes a store, and its address, beside each copy.
   if (!tile.hasHalo() && !gemm.isUniform(tile.depth))
-    rest += 16;
+    rest += gemm.zeroPoint ? 48 : 16;
   auto countBlocks = [&](int64_t rounds) {
     int64_t registers = std::min(sums + rounds * fragments + rest, most);
     return std::min({tile.residentBlocks, mostBlocks,

@@ -100,8 +100,10 @@ void KernelBuilder::scaleSum(WeightedOpInterface anchor, Value sum,
                    : anchor.getBiasMutable()[0].get();
   std::optional<std::vector<float>> offsets =
       bias ? readFloats(bias) : std::vector<float>{0};
-  std::optional<Requantization> tail =
-      offsets ? findRequantization(result) : std::nullopt;
+  // The readers of a layer that is in no supergroup have their own kernels.
+  std::optional<Requantization> tail = offsets && isa<SupergroupOp>(unit)
+                                           ? findRequantization(result)
+                                           : std::nullopt;
   double divisor = tail ? tail->quantizer.scale : 1;
 
   Value factor = getConstant<float>(

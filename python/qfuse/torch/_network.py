@@ -69,12 +69,12 @@ def _in_pass(method: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _create(base: type[nn.Module]) -> nn.Module:
+def _create(base: Any) -> nn.Module:
     return object.__new__(_extend(base))
 
 
 @cache
-def _extend(base: type[nn.Module]) -> type[nn.Module]:
+def _extend(base: Any) -> type[nn.Module]:
     """A subclass of the same name whose own methods run in a pass."""
 
     def call(network: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
@@ -99,7 +99,8 @@ def _extend(base: type[nn.Module]) -> type[nn.Module]:
     }
     members |= {"__call__": call, "forward": forward, "__reduce_ex__": reduce}
     members |= {"__module__": base.__module__, "__qualname__": base.__qualname__}
-    return type(base)(base.__name__, (base,), members)
+    extended: type[nn.Module] = type(base)(base.__name__, (base,), members)
+    return extended
 
 
 def adopt(original: nn.Module, model: Starter) -> nn.Module:
@@ -120,6 +121,7 @@ def adopt(original: nn.Module, model: Starter) -> nn.Module:
             module.register_forward_hook(_Leave(link), always_call=True)
     except (RuntimeError, TypeError) as error:
         raise Error(f"cannot make a copy of the model to quantize: {error}") from error
-    network.__class__ = _extend(type(network))
+    base: Any = type(network)
+    network.__class__ = _extend(base)
     vars(network)["_qfuse_link"] = link
     return network

@@ -102,3 +102,14 @@ func.func @a_broadcast_does_not_merge(%x: tensor<2xf32>, %y: !square) -> !square
   %1 = qfuse.mul %0, %y : (tensor<2xf32>, !square) -> !square
   return %1 : !square
 }
+
+// Outside a supergroup, the quantizer's scale stays out of the layer's factor.
+// CHECK-LABEL: func @a_lone_layer(
+// CHECK:         qkernel.matmul
+// CHECK:           %[[REAL:.+]] = math.fma
+// CHECK:           arith.divf %[[REAL]]
+func.func @a_lone_layer(%x: !square, %y: !square) -> tensor<2x2x!quant.uniform<i8:f32, 0.5>> {
+  %0 = qfuse.matmul %x, %y : (!square, !square) -> !square
+  %1 = qfuse.quantize %0 : !square to tensor<2x2x!quant.uniform<i8:f32, 0.5>>
+  return %1 : tensor<2x2x!quant.uniform<i8:f32, 0.5>>
+}

@@ -84,6 +84,10 @@ void extremum(Decoder &d) {
 
 template <bool OnlyIfNegative>
 void negate(Decoder &d) {
+  if (d.take("f16"))
+    return d.compute([](uint16_t a) -> uint16_t {
+      return OnlyIfNegative ? a & 0x7FFF : a ^ 0x8000;
+    });
   d.withType<int16_t, int32_t, int64_t>(d.takeType(), [&]<typename T>() {
     d.compute([](T a) -> T {
       return OnlyIfNegative && a >= 0 ? a : wrappingNegate(a);

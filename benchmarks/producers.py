@@ -1,9 +1,9 @@
 """Has other toolkits quantize two small networks, and repairs, explains and compiles their files.
 
-Needs the toolkits that are named: nvidia-modelopt, torchao with onnxscript, brevitas, nncf,
-aimet-onnx. Each cell is the error against the toolkit's file, in ONNX Runtime with its defaults or
-on the simulator. The last column says whether `explain` counts the float layers that the runtime
-really has, before and after repair.
+Needs the toolkits that are named: nvidia-modelopt, torchao with onnxscript, brevitas with
+onnxoptimizer, nncf, aimet-onnx. Each cell is the error against the toolkit's file, in ONNX Runtime
+with its defaults or on the simulator. The last column says whether `explain` counts the float
+layers that the runtime really has, before and after repair.
 """
 
 import argparse
@@ -93,7 +93,9 @@ def with_torchao(network: Network, samples: Tensor, path: Path) -> None:
 
     quantizer = x86.X86InductorQuantizer()
     quantizer.set_global(x86.get_default_x86_inductor_quantization_config())
-    prepared = prepare_pt2e(torch.export.export(build(network), (samples[:1],)).module(), quantizer)
+    # The quantizer finds layers by records that only a strict export leaves.
+    program = torch.export.export(build(network), (samples[:1],), strict=True)
+    prepared = prepare_pt2e(program.module(), quantizer)
     for x in samples:
         prepared(x[None])
     export(convert_pt2e(prepared), samples, path, dynamo=True)
@@ -165,6 +167,7 @@ TOOLS = {name[5:]: tool for name, tool in dict(globals()).items() if name.starts
 
 
 def judge(path: Path, samples: Tensor) -> list[str]:
+    assert any("Quantize" in node.op_type for node in onnx.load(path).graph.node), "it is float"
     runs, reference, cells = feeds(samples[:4]), load(path), []
     wanted = [reference.run(None, feed)[0] for feed in runs]
     for target in "onnxruntime", "tensorrt":

@@ -39,7 +39,8 @@ endif()
 if(QFUSE_ENABLE_PYTHON)
   add_custom_target(check-qfuse-python
     COMMAND ${CMAKE_COMMAND} -E env QFUSE_BUILD_DIR=${PROJECT_BINARY_DIR}
-      ${Python_EXECUTABLE} -m pytest -q
+      OMP_NUM_THREADS=1
+      ${Python_EXECUTABLE} -m pytest -q -n logical --maxprocesses 4 --dist worksteal
       -o "pythonpath=${PROJECT_BINARY_DIR}/python examples test/python"
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     DEPENDS qfuse-python qfuse-opt qfuse-translate qfuse-run onnx-round-trip QFusePlugin

@@ -286,6 +286,7 @@ void Selector::selectLayer(WeightedOpInterface layer) {
   auto matmul = dyn_cast<MatMulOp>(*layer);
   bool isGemm = matmul && (bias || matmul.getTransposeWeight() ||
                            matmul.getTransposeInput());
+  bool isReshaped = false;
   // A product with a matrix and the sum after it become a Gemm.
   if (auto add = dyn_cast_if_present<AddOp>(getOnlyReader(layer));
       add && matmul && !isGemm && layer.getInputChannels() &&
@@ -297,6 +298,7 @@ void Selector::selectLayer(WeightedOpInterface layer) {
       ops.push_back(add);
       bias = other;
       isGemm = true;
+      isReshaped = matmul.getType().getRank() > 2;
     }
   }
 
@@ -349,6 +351,10 @@ void Selector::selectLayer(WeightedOpInterface layer) {
   if (quantize)
     activations.push_back(quantize);
   auto types = llvm::map_to_vector(activations, getRuntimeType);
+  // The Reshapes around such a Gemm bring pairs that have no other reader.
+  if (isReshaped)
+    for (numerics::Storage &type : types)
+      type.isSigned = false;
   if ((weightGrid && weightGrid.getStorage().bits != 8) ||
       llvm::any_of(types,
                    [](numerics::Storage type) { return type.bits != 8; }))

@@ -190,6 +190,23 @@ def test_weights_that_are_listed_as_inputs_fold(tmp_path):
     assert qfuse.optimize(model, tmp_path / "out.onnx", keep="freeze-weights").edits == []
 
 
+@pytest.mark.parametrize(("listed", "freezes"), [("gb", True), ("g", False)])
+def test_parameters_are_listed_but_not_the_codes(listed, freezes, tmp_path):
+    model = parse(
+        IMAGE
+        + """{ w = DequantizeLinear(codes, scale)
+            c = Conv(x, w)
+            y = BatchNormalization(c, g, b, b, g) }""",
+        codes=np.ones((8, 8, 1, 1), np.int8),
+        scale=np.float32(0.1),
+        g=np.abs(normal(1, 8)),
+        b=normal(2, 8),
+    )
+    model.graph.input.extend(onnx.helper.make_tensor_value_info(name, 1, [8]) for name in listed)
+    rules = {edit.rule for edit in qfuse.optimize(model, tmp_path / "out.onnx").edits}
+    assert ("freeze-weights" in rules, "fold-batch-norm" in rules) == (freezes, freezes)
+
+
 def test_a_large_weight_of_one_value_folds(tmp_path):
     model = parse(
         """(float[1, 256, 2, 2] x) => (float[1, 256, 2, 2] y) {

@@ -1,5 +1,7 @@
 """`--convert-qfuse-to-linalg` in stock mlir-opt, run by mlir-runner."""
 
+import itertools
+import os
 import re
 
 import numpy as np
@@ -140,7 +142,10 @@ def run_node_tests(cases, folder):
 
 
 def test_onnx_node_tests(tmp_path):
-    assert len(run_node_tests(list_cases(), tmp_path)) >= 900
+    """All of them take minutes, so every fourth runs unless QFUSE_LARGE_TESTS is set."""
+    step = 1 if os.environ.get("QFUSE_LARGE_TESTS") else 4
+    cases = itertools.islice(list_cases(), 0, None, step)
+    assert len(run_node_tests(cases, tmp_path)) >= 900 // step
 
 
 def test_weights_that_are_arguments(tmp_path):

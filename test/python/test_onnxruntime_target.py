@@ -180,6 +180,28 @@ def test_what_the_runtime_computes_wrongly_is_warned_of_and_repaired(cause, tmp_
     np.testing.assert_allclose(Optimized(result.path, tmp_path).run(x)[0], truth, atol=0.1001)
 
 
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_projections_that_share_signed_codes(has_bias, tmp_path):
+    def project(name, weight):
+        return f"""{name}w = DequantizeLinear({weight}, ws, i)
+            {name}p = MatMul(a, {name}w)
+            {name}s = {f"Add({name}p, bias)" if has_bias else f"Identity({name}p)"}
+            {name}q = QuantizeLinear({name}s, t, i)
+            {name} = DequantizeLinear({name}q, t, i)
+        """
+
+    model = parse(
+        "(float[1, 4, 8] x) => (float[1, 4, 8] y, float[1, 4, 8] z) {"
+        "xq = QuantizeLinear(x, s, i)  a = DequantizeLinear(xq, s, i)"
+        f"{project('y', 'v')} {project('z', 'w')} }}",
+        17,
+        **GRIDS | {"v": codes(0, 8, 8), "w": codes(1, 8, 8), "bias": normal(2, 8)},
+    )
+    path = save(model, tmp_path)
+    predicted = qfuse.explain(path, target=TARGET).float_anchors
+    assert predicted == Optimized(path, tmp_path).float_layers
+
+
 def test_float_layers_of_files_from_other_tools(tmp_path):
     paths = sorted((SHARED / "data/wild").glob("*.onnx"))
     if not paths:

@@ -13,6 +13,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Dialect/Names.h"
 #include "qfuse/Target/ONNX/Raise.h"
+#include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -96,19 +97,28 @@ void Importer::defineForeign(Symbol &symbol, const GraphProto &holder) {
   symbol.ssa = op.getResult(0);
 }
 
-/// Whether an exporter has made an input of every initializer, and not the
-/// model's author of a few settings.
+/// Whether an exporter has made inputs of the parameters, and not the model's
+/// author of a few settings.
 static bool listsAllWeights(const GraphProto &graph,
                             const DenseSet<StringRef> &inputs) {
-  return llvm::all_of(graph.initializer(),
-                      [&](const TensorProto &tensor) {
-                        return inputs.contains(tensor.name());
-                      }) &&
-         llvm::any_of(graph.initializer(),
-                      [](const TensorProto &tensor) {
-                        return tensor.dims_size() > 1;
-                      }) &&
-         graph.initializer_size() > 1;
+  DenseSet<StringRef> stored, parameters;
+  bool hasMatrix = false;
+  for (const TensorProto &tensor : graph.initializer()) {
+    stored.insert(tensor.name());
+    hasMatrix |= tensor.dims_size() > 1;
+  }
+  // Brevitas lists these, but not the codes and scales that it adds later.
+  for (const onnx::NodeProto &node : graph.node())
+    if (llvm::is_contained({"BatchNormalization", "Conv", "ConvTranspose",
+                            "Gemm", "LayerNormalization"},
+                           node.op_type()))
+      for (const std::string &input : node.input())
+        if (stored.contains(input))
+          parameters.insert(input);
+  auto areListed = [&](const DenseSet<StringRef> &names) {
+    return names.size() > 1 && llvm::set_is_subset(names, inputs);
+  };
+  return hasMatrix && (areListed(stored) || areListed(parameters));
 }
 
 /// From IR version 4 on, an initializer that is also an input is only a

@@ -4,8 +4,11 @@ import argparse
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -15,6 +18,7 @@ BUILD = ROOT / "build"
 VERDICTS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "qfuse" / "clang-tidy"
 CLANG_FORMAT = os.environ.get("CLANG_FORMAT", "clang-format-22")
 CLANG_TIDY = os.environ.get("CLANG_TIDY", "clang-tidy-22")
+BATCH = 8
 
 
 def output(*command: str | Path) -> str:
@@ -42,32 +46,61 @@ def headers_by_source() -> dict[Path, list[Path]]:
     return units
 
 
-def tidy(sources: list[Path]) -> bool:
-    """A unit that passed is skipped until its text, headers, flags or the checks change."""
+def read_flags() -> dict[Path, tuple[str, ...]]:
+    """Each source's compile command without the compiler and the closing `-o OBJECT -c SOURCE`."""
     database = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]): entry["command"] for entry in database}
-    headers = headers_by_source()
+    return {Path(entry["file"]): tuple(shlex.split(entry["command"])[1:-4]) for entry in database}
+
+
+def find_clean(sources: list[Path], flags: tuple[str, ...]) -> list[Path]:
+    """Checks sources of one folder as one unit, since most of a unit's time goes to MLIR's headers.
+
+    Halves are tried if that fails, as when two files use one name. Only a lone file is reported.
+    """
+    with tempfile.NamedTemporaryFile(suffix=sources[0].suffix) as joined:
+        joined.write(b"".join(source.read_bytes() for source in sources))
+        joined.flush()
+        unit = joined.name if len(sources) > 1 else sources[0]
+        options = "--quiet", f"--config-file={ROOT / '.clang-tidy'}"
+        command = [CLANG_TIDY, *options, unit, "--", *flags, "-iquote", sources[0].parent]
+        result = subprocess.run(command, cwd=BUILD, check=False, capture_output=True, text=True)
+    if result.returncode == 0:
+        return sources
+    if len(sources) == 1:
+        print(result.stdout, result.stderr, flush=True)
+        return []
+    half = len(sources) // 2
+    return find_clean(sources[:half], flags) + find_clean(sources[half:], flags)
+
+
+def tidy(sources: list[Path]) -> bool:
+    """A source that passed is skipped until its text, headers, flags or the checks change."""
+    flags, headers = read_flags(), headers_by_source()
     checks = output(CLANG_TIDY, "--version") + digest(ROOT / ".clang-tidy")
     VERDICTS.mkdir(parents=True, exist_ok=True)
-
-    def check(source: Path) -> bool:
+    verdicts, groups = {}, defaultdict(list)
+    for source in sources:
         if source not in headers:
             print(f"{source}: not part of the build, so clang-tidy cannot check it")
-            return False
-        inputs = [checks, commands[source].replace(str(ROOT), ""), *map(digest, headers[source])]
-        verdict = VERDICTS / hashlib.sha256("\n".join(inputs).encode()).hexdigest()
-        if verdict.exists():
-            return True
-        command = [CLANG_TIDY, "--quiet", "-p", str(BUILD), str(source)]
-        result = subprocess.run(command, check=False, capture_output=True, text=True)
-        if result.returncode:
-            print(result.stdout, result.stderr, flush=True)
-        else:
-            verdict.touch()
-        return result.returncode == 0
+            continue
+        inputs = [checks, *flags[source], *map(digest, headers[source])]
+        key = hashlib.sha256("\n".join(inputs).replace(str(ROOT), "").encode()).hexdigest()
+        verdicts[source] = VERDICTS / key
+        if not verdicts[source].exists():
+            groups[source.parent, flags[source]].append(source)
 
+    def check(batch: list[Path]) -> None:
+        for source in find_clean(batch, flags[batch[0]]):
+            verdicts[source].touch()
+
+    batches = [
+        group[first : first + BATCH]
+        for group in groups.values()
+        for first in range(0, len(group), BATCH)
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(check, sources)))
+        list(pool.map(check, batches))
+    return len(verdicts) == len(sources) and all(path.exists() for path in verdicts.values())
 
 
 def main() -> int:

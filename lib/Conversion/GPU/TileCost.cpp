@@ -30,7 +30,8 @@ double qfuse::cuda::estimateCost(const Tile &tile, const Gemm &gemm,
   constexpr double prologueInstructions = 120;
 
   Tiling tiling(gemm, operands, tile);
-  double area = tile.rows * tile.columns, depth = tiling.depth / tile.splits;
+  double area = tile.rows * tile.columns,
+         depth = static_cast<double>(tiling.depth) / tile.splits;
   double copied = countCopiedBytes(tile, gemm) * depth / tile.depth;
   if (gemm.producer)
     copied += Patch::countPixels(gemm) * 4 * chunkBytes;

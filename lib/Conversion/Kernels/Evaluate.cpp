@@ -42,9 +42,11 @@ static void forEachIndex(ArrayRef<int64_t> shape,
   Index index(shape.size());
   for (int64_t count = llvm::product_of(shape); count > 0; --count) {
     visit(index);
-    for (size_t axis = shape.size();
-         axis-- > 0 && ++index[axis] == shape[axis];)
+    for (size_t axis : llvm::reverse(llvm::seq(shape.size()))) {
+      if (++index[axis] < shape[axis])
+        break;
       index[axis] = 0;
+    }
   }
 }
 

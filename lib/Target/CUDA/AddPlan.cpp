@@ -27,6 +27,7 @@ static uint64_t share(Engine &engine, EngineInfo &info,
 void qfuse::addPlan(Engine &engine, EngineInfo &info, Engine other,
                     const EngineInfo &otherInfo) {
   std::vector<uint64_t> offsets;
+  offsets.reserve(otherInfo.weights.size());
   for (WeightInfo weight : otherInfo.weights)
     offsets.push_back(
         share(engine, info, getBytes(other, weight), weight.isState));

@@ -41,7 +41,10 @@ def follow_checkpoints() -> None:
     Outside a prepared model they do what they did.
     """
     apply = checkpoint.CheckpointFunction.apply
-    generate = checkpoint._checkpoint_without_reentrant_generator
+    name = "_checkpoint_without_reentrant_generator"
+    # Later releases than 2.11 call this one.
+    name += "_impl" if hasattr(checkpoint, name + "_impl") else ""
+    generate = getattr(checkpoint, name)
 
     def reentrant(function: Callable[..., Any], /, *args: Any) -> Any:
         outer = _find_pass()
@@ -61,4 +64,4 @@ def follow_checkpoints() -> None:
         return around(outer, generate(_Region(outer, function, (args, kwargs)), *args, **kwargs))
 
     checkpoint.CheckpointFunction.apply = staticmethod(reentrant)
-    checkpoint._checkpoint_without_reentrant_generator = not_reentrant
+    setattr(checkpoint, name, not_reentrant)

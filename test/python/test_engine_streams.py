@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import qfuse
+from foreign_tensor import Foreign
 from onnx_harness import parse
 from optimize_harness import ENVIRONMENT
 from qfuse._engine import DeviceArray
@@ -26,23 +27,9 @@ def path(tmp_path):
     return tmp_path / "m.qfx"
 
 
-class Tensor:
-    """Another library's, on the device."""
-
-    def __init__(self, array):
-        self.array, self.streams = array, []
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
-
-    def __dlpack__(self, *, stream):
-        self.streams.append(stream)
-        return self.array.__dlpack__(stream=stream)
-
-
 def test_inputs_live_until_the_work_is_done(path):
     engine = qfuse.Engine(path, "sim")
-    given = Tensor(engine(X)["y"])
+    given = Foreign(engine(X)["y"])
     result, watcher = engine(given)["y"], weakref.ref(given)
     del given
     engine(X)
@@ -54,7 +41,7 @@ def test_inputs_live_until_the_work_is_done(path):
 
 def test_dropping_the_engine_lets_go_of_them(path):
     engine = qfuse.Engine(path, "sim")
-    given = Tensor(engine(X)["y"])
+    given = Foreign(engine(X)["y"])
     result, watcher = engine(given)["y"], weakref.ref(given)
     del given, engine
     gc.collect()
@@ -65,9 +52,9 @@ def test_dropping_the_engine_lets_go_of_them(path):
 def test_the_callers_current_stream_is_the_default(path, monkeypatch):
     per_thread = SimpleNamespace(cuda_stream=2)
     cuda = SimpleNamespace(current_stream=lambda card: per_thread)
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Foreign, cuda=cuda))
     engine = qfuse.Engine(path, "sim")
-    given = Tensor(engine(X)["y"])
+    given = Foreign(engine(X)["y"])
     engine(given)
     engine(given, stream=0)
     assert given.streams == [2, 1]

@@ -9,6 +9,7 @@ import pytest
 
 import kernel_trace
 import qfuse
+from foreign_tensor import Foreign
 from onnx_harness import load, parse
 from qat_network import agreement, evaluate
 from quantize_harness import normal, save
@@ -260,20 +261,6 @@ def test_attention_needs_no_copy(arch, tmp_path):
 def engine(tmp_path):
     qfuse.compile(save(graph("y = Add(x, x)"), tmp_path), tmp_path / "m.qfx")
     return qfuse.Engine(tmp_path / "m.qfx", "sim")
-
-
-class Foreign:
-    """A tensor of another library, which speaks only DLPack."""
-
-    def __init__(self, array):
-        self.array, self.streams = array, []
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
-
-    def __dlpack__(self, *, stream):
-        self.streams.append(stream)
-        return self.array.__dlpack__(stream=stream)
 
 
 def test_tensors_stay_on_the_device(engine):

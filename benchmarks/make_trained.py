@@ -2,7 +2,7 @@
 
 For each model it writes NAME.onnx, with a dynamic batch and batch norm unfolded, and
 NAME.calibration.npy and NAME.evaluation.npy, which share no image. Needs torch, timm and
-transformers, and downloads the weights from huggingface.co.
+transformers, and downloads the weights from the Hugging Face hub.
 """
 
 import argparse

@@ -67,7 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, help="a folder of calibration images")
     parser.add_argument("out", type=Path, help="the folder for float.onnx and qat.onnx")
-    parser.add_argument("--model", default="timm/resnet18.a1_in1k", help="on huggingface.co")
+    parser.add_argument("--model", default="timm/resnet18.a1_in1k", help="on the Hugging Face hub")
     parser.add_argument("--every", type=int, default=1, help="calibrate on every Nth image")
     parser.add_argument("--batch", type=int, default=1, help="the batch size of the files")
     args = parser.parse_args()

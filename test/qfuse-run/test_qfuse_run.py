@@ -102,7 +102,7 @@ def test_refuses_wrong_files_and_names():
     assert_refused(run("x.npy", *ARGUMENTS), "x.npy: not a qfuse engine")
     assert_refused(run("absent.qfx", *ARGUMENTS), "absent.qfx: No such file")
     assert_refused(run(ENGINE, "-i", "z=x.npy", "-o", "y.npz"), "no input 'z'")
-    assert_refused(run(ENGINE, *ARGUMENTS, "--profile", "no/p.json"), "cannot write no/p.json")
+    assert_refused(run(ENGINE, *ARGUMENTS, "--profile", "no/p.json"), "write 'no/p.json'")
 
 
 @pytest.mark.parametrize(

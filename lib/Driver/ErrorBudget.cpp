@@ -30,7 +30,7 @@ static bool isOptional(const Report::Entry &edit) {
          !isEqualization(edit.getRule());
 }
 
-static bool keepsResultsRight(const Report::Entry &edit) {
+bool qfuse::keepsResultsRight(const Report::Entry &edit) {
   return llvm::is_contained(
       {"convert-weight", "limit-pairs", "merge-pairs", "shield"},
       edit.getRule());

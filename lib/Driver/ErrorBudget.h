@@ -12,6 +12,9 @@ namespace qfuse {
 /// further off than this is wrong.
 inline constexpr double maxUnavoidableError = 0.4;
 
+/// Whether ONNX Runtime would compute a wrong result without `edit`.
+bool keepsResultsRight(const Report::Entry &edit);
+
 /// The edits and rules to deny so that no error exceeds `limit`. `first` is the
 /// measured report with none denied. Unless the limit `isStrict`, it gives way
 /// to the error that the edits which cannot be denied leave.

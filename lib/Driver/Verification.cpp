@@ -57,8 +57,8 @@ static Expected<Report> repairBlindly(Job &job, std::optional<double> maxError,
 static Ids findSlowRules(const Report &report) {
   llvm::SetVector<StringRef> rules;
   for (const Report::Entry &edit : report.edits)
-    if (!llvm::is_contained({"convert-weight", "limit-pairs", "merge-pairs",
-                             "shield", "convert-activation", "convert-bias"},
+    if (!keepsResultsRight(edit) &&
+        !llvm::is_contained({"convert-activation", "convert-bias"},
                             edit.getRule()))
       rules.insert(edit.getRule());
   if (rules.contains("unify-scales"))

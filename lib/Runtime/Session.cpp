@@ -104,20 +104,24 @@ public:
 
   /// A sole plan is always found, so that `match` says what is wrong.
   size_t findPlan(std::span<const Input> given) const {
-    std::string known;
-    for (size_t i = 0; i < plans.size(); ++i) {
-      bool fits = true;
-      for (const Tensor &tensor : plans[i].inputs) {
-        known += concat(&tensor != plans[i].inputs.data() ? " "
-                        : i > 0                           ? ", or "
-                                                          : "",
-                        tensor.name, "=", listText(tensor.shape));
-        for (const Input &array : given)
-          fits &= array.shape == tensor.shape ||
-                  (array.name != tensor.name && !array.name.empty());
-      }
-      if (fits || plans.size() == 1)
+    auto fits = [&](const Tensor &tensor) {
+      return std::ranges::all_of(given, [&](const Input &array) {
+        return array.shape == tensor.shape ||
+               (array.name != tensor.name && !array.name.empty());
+      });
+    };
+    for (size_t i = 0; i < plans.size(); ++i)
+      if (plans.size() == 1 || std::ranges::all_of(plans[i].inputs, fits))
         return i;
+
+    std::string known;
+    const char *separator = "";
+    for (const BoundPlan &plan : plans) {
+      for (const Tensor &tensor : plan.inputs) {
+        known += concat(separator, tensor.name, "=", listText(tensor.shape));
+        separator = " ";
+      }
+      separator = ", or ";
     }
     fail<DataError>(
         "the engine is not compiled for inputs of these shapes; it takes ",

@@ -32,6 +32,8 @@ function(qfuse_add_library name)
   cmake_parse_arguments(ARG "" "" "LINK;DEPENDS" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC QFuseOptions ${ARG_LINK})
+  # A private header of another folder is included by its path below lib/.
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   set_property(GLOBAL APPEND PROPERTY QFUSE_LIBRARIES ${name})
   if(ARG_DEPENDS)
     add_dependencies(${name} ${ARG_DEPENDS})

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
 #include "qfuse/Conversion/Linalg/Passes.h"
 #include "qfuse/Conversion/Quant/Passes.h"

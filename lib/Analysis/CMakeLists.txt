@@ -1,15 +1,14 @@
 qfuse_add_library(QFuseAnalysis
+  ConcatBoundaries.cpp
   GridFinder.cpp
   InnerPairs.cpp
-  Kernels.cpp
+  KernelCounts.cpp
   Ledger.cpp
   OpTypes.cpp
   Plan.cpp
   Ranges.cpp
+  RecipeDecisions.cpp
   ScaleClasses.cpp
-  Seams.cpp
   Unmodelled.cpp
   WeightPairs.cpp
-  Wishes.cpp
-
-  LINK QFuseCalibration QFuseDialect QFusePolicy)
+  LINK QFuseCalibration QFusePolicy QFuseRaiseONNX)

@@ -27,12 +27,12 @@ static Grid makeGrid(Quantizer quantizer, Type type) {
              : Grid();
 }
 
-Quantizer Style::fit(Range range) const {
+Quantizer GridKind::fit(Range range) const {
   return isSymmetric ? Quantizer::symmetric(storage, range)
                      : Quantizer::asymmetric(storage, range);
 }
 
-Grid Style::cover(Range range, Type type) const {
+Grid GridKind::cover(Range range, Type type) const {
   float magnitude = std::max(-range.low, range.high);
   return std::isnormal(magnitude / 0x1p16F) ? makeGrid(fit(range), type)
                                             : Grid();
@@ -131,7 +131,7 @@ static bool isBounded(Value value) {
          (clamp && clamp.getBounds().isFinite());
 }
 
-GridFinder::Choice GridFinder::find(Value value, Style style,
+GridFinder::Choice GridFinder::find(Value value, GridKind gridKind,
                                     Range constraint) const {
   if (const Encoding *given = encodings.lookup(value)) {
     if (given->channels.size() != 1)
@@ -161,7 +161,7 @@ GridFinder::Choice GridFinder::find(Value value, Style style,
     return {{}, "it holds NaNs or infinities"};
   if (range.low <= highestMask && range.high < -range.low / 16)
     return {{}, "it holds the huge negative values of a mask"};
-  Grid whole = style.cover(range, value.getType());
+  Grid whole = gridKind.cover(range, value.getType());
   if (!whole)
     return {{}, "it was zero for all samples"};
   if (isConstrained)
@@ -170,7 +170,7 @@ GridFinder::Choice GridFinder::find(Value value, Style style,
   Choice choice{whole, "its whole calibrated range"};
   if (seen) {
     Quantizer chosen = calibration.calibrator.choose(
-        seen->histogram, style.storage, style.isSymmetric);
+        seen->histogram, gridKind.storage, gridKind.isSymmetric);
     if (Grid grid = makeGrid(chosen, value.getType()))
       choice = {grid,
                 llvm::formatv("a calibrated range of {0:e2} to {1:e2}",
@@ -180,14 +180,14 @@ GridFinder::Choice GridFinder::find(Value value, Style style,
       headroom != 0 && !isBounded(value)) {
     auto [low, high] = choice.grid.getChannel().getRange();
     float factor = 1 + headroom / 100.F;
-    if (Grid grid = style.cover({low * factor, high * factor}, value.getType()))
+    if (Grid grid = gridKind.cover({low * factor, high * factor}, value.getType()))
       choice = {grid, choice.reason + ", with headroom"};
   }
   // A step to spare keeps the flat part of an activation flat after rounding.
   Quantizer wide = choice.grid.getChannel();
   Range useful = getUsefulRange(value);
   Grid narrow =
-      style.cover({std::max(wide.getRange().low, useful.low - wide.scale),
+      gridKind.cover({std::max(wide.getRange().low, useful.low - wide.scale),
                    std::min(wide.getRange().high, useful.high + wide.scale)},
                   value.getType());
   if (narrow && narrow.getChannel().scale < 0.95 * wide.scale)

@@ -13,12 +13,12 @@ static bool makesFloats(Operation *op) {
 }
 
 Plan::Plan(Block &block, const Target &target) : block(block), target(target) {
-  // Anchors choose first, and the last one first of all: of two that meet at a
+  // Layers choose first, and the last one first of all: of two that meet at a
   // sum, only the later finds the other's result ready.
-  DenseMap<Operation *, Group> anchored;
+  DenseMap<Operation *, Group> layered;
   for (Operation &op : llvm::reverse(block))
     if (isa<WeightedOpInterface>(op))
-      anchored[&op] = grow(&op);
+      layered[&op] = grow(&op);
   // Where two other chains meet, the first operand's goes on. That does not
   // depend on the order of the ops, which fusion changes.
   for (auto op : block.getOps<PointwiseOpInterface>())
@@ -28,7 +28,7 @@ Plan::Plan(Block &block, const Target &target) : block(block), target(target) {
           canFollow(op, value))
         predecessors.try_emplace(op, value);
   for (Operation &op : block) {
-    Group group = isa<WeightedOpInterface>(op) ? std::move(anchored[&op])
+    Group group = isa<WeightedOpInterface>(op) ? std::move(layered[&op])
                   : groupSizes.contains(&op)   ? Group()
                                                : grow(&op);
     if (!group.empty())

@@ -13,9 +13,9 @@ StringRef SupergroupOp::getDefaultDialect() {
   return QFuseDialect::getDialectNamespace();
 }
 
-WeightedOpInterface SupergroupOp::getAnchor() {
-  auto anchors = getOps<WeightedOpInterface>();
-  return anchors.empty() ? WeightedOpInterface() : *anchors.begin();
+WeightedOpInterface SupergroupOp::getLayer() {
+  auto layers = getOps<WeightedOpInterface>();
+  return layers.empty() ? WeightedOpInterface() : *layers.begin();
 }
 
 LogicalResult SupergroupOp::verifyRegions() {
@@ -27,7 +27,7 @@ LogicalResult SupergroupOp::verifyRegions() {
     return emitOpError("(C1) needs one argument per input, of the same type");
   if (llvm::hasNItemsOrMore(getOps<WeightedOpInterface>(), 2) ||
       !getOps<SupergroupOp>().empty())
-    return emitOpError("(C2) holds a second anchor or another supergroup");
+    return emitOpError("(C2) holds a second layer or another supergroup");
   return success();
 }
 

@@ -1,14 +1,15 @@
 qfuse_add_library(QFuseDriver
+  Calibrate.cpp
   Checkpoints.cpp
   Cuts.cpp
-  Driver.cpp
   ErrorBudget.cpp
   Explain.cpp
   Float16.cpp
   Job.cpp
   Judge.cpp
-  Models.cpp
-  Placement.cpp
+  ModelLoader.cpp
+  Optimize.cpp
+  PlaceForTraining.cpp
   Probes.cpp
   Ranking.cpp
   Reference.cpp
@@ -17,5 +18,8 @@ qfuse_add_library(QFuseDriver
   Report.cpp
   Sensitivity.cpp
   Verification.cpp
-
-  LINK QFuseExplain QFuseTargetCUDA)
+  LINK QFuseExplain)
+if(QFUSE_ENABLE_CUDA)
+  target_sources(QFuseDriver PRIVATE Compile.cpp)
+  target_link_libraries(QFuseDriver PUBLIC QFuseTargetCUDA)
+endif()

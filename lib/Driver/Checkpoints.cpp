@@ -5,7 +5,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "qfuse/Analysis/Plan.h"
-#include "qfuse/Analysis/Seams.h"
+#include "qfuse/Analysis/ConcatBoundaries.h"
 #include "qfuse/Dialect/Names.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -77,10 +77,10 @@ std::vector<Checkpoint> qfuse::findCheckpoints(Block &body) {
   }
 
   std::vector<Checkpoint> checkpoints;
-  DenseMap<Value, Seams> seams = findSeams(body);
+  DenseMap<Value, ConcatBoundaries> boundaries = findConcatBoundaries(body);
   auto add = [&](Value value, Checkpoint checkpoint) {
     checkpoints.push_back(checkpoint);
-    for (const auto &[axis, edges] : seams.lookup(value))
+    for (const auto &[axis, edges] : boundaries.lookup(value))
       for (auto [begin, end] : llvm::zip(edges, llvm::drop_begin(edges))) {
         checkpoint.label.slice = {axis, begin, end};
         checkpoints.push_back(checkpoint);

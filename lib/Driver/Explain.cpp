@@ -1,6 +1,6 @@
 // Explaining and comparing files.
 
-#include "Models.h"
+#include "ModelLoader.h"
 #include "qfuse/Driver/Driver.h"
 #include "qfuse/Explain/Predict.h"
 #include "qfuse/Support/Files.h"

@@ -214,3 +214,21 @@ Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
     return error;
   return report;
 }
+
+Error Job::prepare(const VerifyOptions &options) {
+  if (options.maxError && !options.verify)
+    return createStringError(
+        "--max-error and --no-verify contradict each other");
+  verifies = options.verify;
+  if (Error error = open())
+    return error;
+  if (pipeline.quantize && !hasSamples() && calibration.empty())
+    return createStringError("quantizing needs --data or --ranges");
+  return calibrate();
+}
+
+uint64_t qfuse::getFileSize(const Twine &path) {
+  uint64_t bytes = 0;
+  std::ignore = llvm::sys::fs::file_size(path, bytes);
+  return bytes;
+}

@@ -3,7 +3,7 @@
 #ifndef QFUSE_LIB_DRIVER_JOB_H
 #define QFUSE_LIB_DRIVER_JOB_H
 
-#include "Models.h"
+#include "ModelLoader.h"
 #include "Reference.h"
 #include "qfuse/Calibration/Calibration.h"
 #include "qfuse/Transforms/Passes.h"

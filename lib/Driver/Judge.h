@@ -3,7 +3,7 @@
 #ifndef QFUSE_LIB_DRIVER_JUDGE_H
 #define QFUSE_LIB_DRIVER_JUDGE_H
 
-#include "Models.h"
+#include "ModelLoader.h"
 #include "Reference.h"
 
 namespace qfuse {

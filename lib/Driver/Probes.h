@@ -4,7 +4,7 @@
 #define QFUSE_LIB_DRIVER_PROBES_H
 
 #include "Checkpoints.h"
-#include "Models.h"
+#include "ModelLoader.h"
 
 namespace qfuse {
 

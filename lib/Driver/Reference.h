@@ -5,7 +5,7 @@
 #define QFUSE_LIB_DRIVER_REFERENCE_H
 
 #include "Checkpoints.h"
-#include "Models.h"
+#include "ModelLoader.h"
 #include "qfuse/Calibration/Statistics.h"
 
 namespace qfuse {

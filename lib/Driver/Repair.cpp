@@ -2,7 +2,7 @@
 
 #include "Repair.h"
 
-#include "Models.h"
+#include "ModelLoader.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
 #include "qfuse/Analysis/GridFinder.h"

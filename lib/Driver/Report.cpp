@@ -12,8 +12,8 @@ static void write(json::OStream &os, llvm::StringRef key,
   os.attributeObject(key, [&] {
     os.attribute("kernels", counts.kernels);
     os.attribute("conversions", counts.conversions);
-    os.attribute("anchors", counts.anchors);
-    os.attribute("float_anchors", counts.floatAnchors);
+    os.attribute("anchors", counts.layers);
+    os.attribute("float_anchors", counts.floatLayers);
   });
 }
 

@@ -2,9 +2,8 @@ qfuse_add_library(QFuseExplain
   Chains.cpp
   Diff.cpp
   Explanation.cpp
-  OnnxRuntime.cpp
   Predict.cpp
   Prediction.cpp
-  TensorRtLayers.cpp
-
+  OnnxRuntime/Predictor.cpp
+  TensorRT/LayerFile.cpp
   LINK QFuseTargetONNX QFuseTransforms)

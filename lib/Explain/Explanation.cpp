@@ -16,8 +16,8 @@ KernelCounts Explanation::count() const {
   for (const Step &step : steps) {
     counts.kernels += step.kind >= Step::Kernel;
     counts.conversions += step.kind == Step::Conversion;
-    counts.anchors += step.layer.has_value() + step.otherLayers;
-    counts.floatAnchors +=
+    counts.layers += step.layer.has_value() + step.otherLayers;
+    counts.floatLayers +=
         (step.layer && !step.isInteger && !step.hasOtherFormat) +
         step.otherFloatLayers;
   }
@@ -89,8 +89,8 @@ json::Object Explanation::toJson() const {
                       {"measured", isMeasured},
                       {"kernels", counts.kernels},
                       {"conversions", counts.conversions},
-                      {"anchors", counts.anchors},
-                      {"float_anchors", counts.floatAnchors},
+                      {"anchors", counts.layers},
+                      {"float_anchors", counts.floatLayers},
                       {"findings", toArray(findings)},
                       {"steps", toArray(steps)}};
 }

@@ -4,7 +4,7 @@ include(Outputs.cmake)
 qfuse_add_library(QFuseRuntime
   Bytes.cpp
   Context.cpp
-  Driver.cpp
+  CudaDriver.cpp
   Engine.cpp
   EngineFile.cpp
   Kernel.cpp

@@ -18,7 +18,7 @@ Context::Scope::~Scope() {
   driver.ctxPopCurrent(&popped);
 }
 
-Context::Context(const Driver &driver, int ordinal) : driver(driver) {
+Context::Context(const CudaDriver &driver, int ordinal) : driver(driver) {
   driver.check(driver.deviceGet(&device, ordinal), "open device ", ordinal);
   std::array<char, 256> text{};
   driver.check(driver.deviceGetName(text.data(), text.size() - 1, device),

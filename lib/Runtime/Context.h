@@ -3,7 +3,7 @@
 #ifndef QFUSE_LIB_RUNTIME_CONTEXT_H
 #define QFUSE_LIB_RUNTIME_CONTEXT_H
 
-#include "Driver.h"
+#include "CudaDriver.h"
 
 #include <deque>
 #include <functional>
@@ -32,11 +32,11 @@ public:
     ~Scope();
 
   private:
-    const Driver &driver;
+    const CudaDriver &driver;
     CaptureMode mode = CaptureMode::Relaxed;
   };
 
-  explicit Context(const Driver &driver, int ordinal = 0);
+  explicit Context(const CudaDriver &driver, int ordinal = 0);
   Context(const Context &) = delete;
   ~Context();
 
@@ -97,7 +97,7 @@ private:
     return handle;
   }
 
-  Driver driver;
+  CudaDriver driver;
   int device = 0;
   std::string name;
   uint32_t capability = 0;

@@ -10,7 +10,7 @@ namespace qfuse::runtime {
 
 struct Kernel::Impl {
   Impl(const SessionOptions &options, int ordinal)
-      : context(cuda::Driver::open(options), ordinal) {}
+      : context(cuda::CudaDriver::open(options), ordinal) {}
 
   cuda::Context context;
   cuda::BoundLaunch bound;

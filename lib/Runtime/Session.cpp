@@ -82,7 +82,7 @@ struct BoundPlan {
 class Session::Impl {
 public:
   Impl(const Engine &engine, const SessionOptions &options)
-      : context(cuda::Driver::open(options), options.ordinal), pool(context),
+      : context(cuda::CudaDriver::open(options), options.ordinal), pool(context),
         arenaBytes(engine.arenaBytes) {
     engine.verify();
     if (engine.arch > context.arch())
@@ -254,13 +254,13 @@ Session &Session::operator=(Session &&) noexcept = default;
 Session::~Session() = default;
 
 std::string Session::findDevice(const SessionOptions &options) {
-  return cuda::Context(cuda::Driver::open(options), options.ordinal)
+  return cuda::Context(cuda::CudaDriver::open(options), options.ordinal)
       .deviceName();
 }
 
 int Session::findOrdinal(const SessionOptions &options, uint64_t address) {
   int ordinal = 0;
-  if (cuda::Driver::open(options).pointerGetAttribute(
+  if (cuda::CudaDriver::open(options).pointerGetAttribute(
           &ordinal, cuda::PointerAttribute::DeviceOrdinal, address) !=
       cuda::Result::Success)
     fail<DataError>("the tensor's address is not one of a GPU's");

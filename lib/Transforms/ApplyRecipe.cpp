@@ -7,7 +7,7 @@
 #include "Weights.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Analysis/Unmodelled.h"
-#include "qfuse/Analysis/Wishes.h"
+#include "qfuse/Analysis/RecipeDecisions.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 #include "llvm/ADT/StringExtras.h"
@@ -35,7 +35,7 @@ public:
 
 protected:
   /// Nothing, after a refusal at `site`, if the constant cannot be rounded.
-  std::optional<Rounding> prepare(OpOperand &use, Wishes::Constant wish,
+  std::optional<Rounding> prepare(OpOperand &use, RecipeDecisions::Constant decision,
                                   Grid input, const Site &site);
   /// What bias correction needs to know of the input of `op`.
   std::vector<numerics::Channel> getInputChannels(Operation *op) const;
@@ -55,11 +55,11 @@ protected:
 } // namespace
 
 std::optional<Rounding> Quantizing::prepare(OpOperand &use,
-                                            Wishes::Constant wish, Grid input,
+                                            RecipeDecisions::Constant decision, Grid input,
                                             const Site &site) {
   bool mustBeSymmetric = editor.target.symmetricWeights &&
                          isa<WeightedOpInterface>(use.getOwner());
-  if (mustBeSymmetric && !wish.isSymmetric)
+  if (mustBeSymmetric && !decision.isSymmetric)
     editor.ledger.refuse(site, "the config asks for asymmetric weights, but "
                                "the target takes only symmetric ones");
   StringAttr id = getId(use.get());
@@ -69,7 +69,7 @@ std::optional<Rounding> Quantizing::prepare(OpOperand &use,
     return std::nullopt;
   }
   std::optional<Rounding> rounding = Rounding::choose(
-      use, wish.isSymmetric || mustBeSymmetric, wish.isPerChannel, input);
+      use, decision.isSymmetric || mustBeSymmetric, decision.isPerChannel, input);
   if (!rounding)
     editor.ledger.refuse(site, "it stays float: its constants are not all "
                                "finite floats of at most 32 bits");
@@ -122,7 +122,7 @@ public:
   void run(bool equalizes) {
     SmallVector<TiedTable, 1> ties = findTiedTables(editor.block);
     if (equalizes)
-      equalize(editor, finder, style, [&](WeightedOpInterface layer) {
+      equalize(editor, finder, gridKind, [&](WeightedOpInterface layer) {
         return isOffLimits(layer) ? Granularity::Float
                                   : Granularity::PerChannel;
       });
@@ -137,7 +137,7 @@ public:
 private:
   void quantizeLayer(WeightedOpInterface layer, const Ranges &ranges);
 
-  Style style = Style::of(editor.target);
+  GridKind gridKind = GridKind::of(editor.target);
 };
 } // namespace
 
@@ -183,7 +183,7 @@ void DefaultRecipe::quantizeLayer(WeightedOpInterface layer,
     }
     GridFinder::Choice choice{ranges.getTrainedGrid(value), "a trained grid"};
     if (!choice.grid)
-      choice = finder.find(value, style);
+      choice = finder.find(value, gridKind);
     if (!choice.grid)
       return editor.ledger.refuse(site, "its " + role +
                                             " stays float: " + choice.reason);
@@ -217,8 +217,8 @@ public:
 
 private:
   DenseSet<Value> findMixedResults() const;
-  void quantizeTensor(Value value, const Wishes &wishes, const Recipe &recipe);
-  void quantizeConstant(OpOperand &use, Wishes::Constant wish, Grid input,
+  void quantizeTensor(Value value, const RecipeDecisions &decisions, const Recipe &recipe);
+  void quantizeConstant(OpOperand &use, RecipeDecisions::Constant decision, Grid input,
                         ArrayRef<numerics::Channel> channels);
 };
 } // namespace
@@ -267,7 +267,7 @@ static bool takesGrid(OpOperand &use) {
          !(opaque && opaque.getOpType().contains("Quantize"));
 }
 
-void ConfiguredRecipe::quantizeTensor(Value value, const Wishes &wishes,
+void ConfiguredRecipe::quantizeTensor(Value value, const RecipeDecisions &decisions,
                                       const Recipe &recipe) {
   Site site = getSite(value);
   SmallVector<OpOperand *> uses;
@@ -281,9 +281,9 @@ void ConfiguredRecipe::quantizeTensor(Value value, const Wishes &wishes,
   // What a Relu is about to cut off needs no codes.
   Value judged = value;
   if (auto relu = dyn_cast<ClampOp>(uses.front()->getOwner());
-      relu && value.hasOneUse() && wishes.activations.contains(relu))
+      relu && value.hasOneUse() && decisions.activations.contains(relu))
     judged = relu;
-  auto [isSymmetric, constraint] = wishes.activations.lookup(judged);
+  auto [isSymmetric, constraint] = decisions.activations.lookup(judged);
   bool isUnsigned = isSymmetric && recipe.isUnsignedSymmetric == true &&
                     finder.getRange(judged).low == 0;
   isSymmetric &= !isUnsigned;
@@ -309,7 +309,7 @@ void ConfiguredRecipe::quantizeTensor(Value value, const Wishes &wishes,
     use->set(rounded);
 }
 
-void ConfiguredRecipe::quantizeConstant(OpOperand &use, Wishes::Constant wish,
+void ConfiguredRecipe::quantizeConstant(OpOperand &use, RecipeDecisions::Constant decision,
                                         Grid input,
                                         ArrayRef<numerics::Channel> channels) {
   Operation *op = use.getOwner();
@@ -319,7 +319,7 @@ void ConfiguredRecipe::quantizeConstant(OpOperand &use, Wishes::Constant wish,
                   : Site{tensorRule, use.get(), {op}};
   if (refuseIfOffLimits(op, site))
     return;
-  std::optional<Rounding> rounding = prepare(use, wish, input, site);
+  std::optional<Rounding> rounding = prepare(use, decision, input, site);
   if (rounding &&
       editor.ledger.propose(EditKind::Requantizing, site,
                             "the constant is " + describe(rounding->getGrid())))
@@ -327,20 +327,20 @@ void ConfiguredRecipe::quantizeConstant(OpOperand &use, Wishes::Constant wish,
 }
 
 LogicalResult ConfiguredRecipe::run(const Recipe &recipe, bool equalizes) {
-  FailureOr<Wishes> wishes = findWishes(editor.block, recipe);
-  if (succeeded(wishes) && equalizes) {
+  FailureOr<RecipeDecisions> decisions = findRecipeDecisions(editor.block, recipe);
+  if (succeeded(decisions) && equalizes) {
     bool isSymmetric = recipe.defaults.isSymmetric.value_or(false);
     equalize(editor, finder, {{8, isSymmetric}, isSymmetric},
              [&](WeightedOpInterface layer) {
-               auto *wish = wishes->constants.find(&layer.getWeightMutable());
-               return wish == wishes->constants.end() || isOffLimits(layer)
+               auto *decision = decisions->constants.find(&layer.getWeightMutable());
+               return decision == decisions->constants.end() || isOffLimits(layer)
                           ? Granularity::Float
-                      : wish->second.isPerChannel ? Granularity::PerChannel
+                      : decision->second.isPerChannel ? Granularity::PerChannel
                                                   : Granularity::PerTensor;
              });
-    wishes = findWishes(editor.block, recipe);
+    decisions = findRecipeDecisions(editor.block, recipe);
   }
-  if (failed(wishes))
+  if (failed(decisions))
     return failure();
 
   // Correcting a bias may add an operand, which moves the others. So operands
@@ -348,12 +348,12 @@ LogicalResult ConfiguredRecipe::run(const Recipe &recipe, bool equalizes) {
   struct Constant {
     Operation *op;
     unsigned number;
-    Wishes::Constant wish;
+    RecipeDecisions::Constant decision;
     std::vector<numerics::Channel> channels;
   };
   SmallVector<Constant, 0> constants;
   SmallVector<WeightedOpInterface> biased;
-  for (auto [use, wish] : wishes->constants) {
+  for (auto [use, decision] : decisions->constants) {
     Operation *op = use->getOwner();
     auto layer = dyn_cast<WeightedOpInterface>(op);
     if (layer && *use != layer.getInputMutable() &&
@@ -361,12 +361,12 @@ LogicalResult ConfiguredRecipe::run(const Recipe &recipe, bool equalizes) {
       biased.push_back(layer);
     else
       constants.push_back(
-          {op, use->getOperandNumber(), wish, getInputChannels(op)});
+          {op, use->getOperandNumber(), decision, getInputChannels(op)});
   }
 
   DenseSet<Value> mixed = findMixedResults();
   Ranges given(Plan(editor.block, editor.target));
-  for (Value value : wishes->activations.keys()) {
+  for (Value value : decisions->activations.keys()) {
     if (given.getGrid(value) || value.use_empty())
       continue;
     if (mixed.contains(value))
@@ -374,12 +374,12 @@ LogicalResult ConfiguredRecipe::run(const Recipe &recipe, bool equalizes) {
                            "the tensor stays float: it joins values of sizes "
                            "that no one scale holds, such as boxes and scores");
     else
-      quantizeTensor(value, *wishes, recipe);
+      quantizeTensor(value, *decisions, recipe);
   }
 
   Ranges ranges(Plan(editor.block, editor.target));
-  for (const auto &[op, number, wish, channels] : constants)
-    quantizeConstant(op->getOpOperand(number), wish,
+  for (const auto &[op, number, decision, channels] : constants)
+    quantizeConstant(op->getOpOperand(number), decision,
                      ranges.getGrid(op->getOperand(0)), channels);
   for (WeightedOpInterface layer : biased)
     if (quantizeBias(layer, ranges.getGrid(layer.getInputMutable().get())))

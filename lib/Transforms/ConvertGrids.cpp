@@ -27,17 +27,17 @@ struct Conversion {
 } // namespace
 
 /// The one grid for tensors of activations that are on `grids`.
-static Conversion convertActivation(ArrayRef<Grid> grids, Style style,
+static Conversion convertActivation(ArrayRef<Grid> grids, GridKind gridKind,
                                     Type floatType) {
   Grid first = grids.front();
   if (first.isPerTensor() &&
-      (!style.isSymmetric || first.getChannel().isSymmetric()))
-    return {shiftTo(first, style.storage)};
+      (!gridKind.isSymmetric || first.getChannel().isSymmetric()))
+    return {shiftTo(first, gridKind.storage)};
   Range all = {0, 0};
   for (Grid grid : grids)
     for (const Quantizer &channel : grid.getChannels())
       all = all.join(channel.getRange());
-  return {style.cover(all, floatType), EditKind::Requantizing,
+  return {gridKind.cover(all, floatType), EditKind::Requantizing,
           first.isPerTensor() ? "the target has only symmetric grids"
                               : "the target has one scale per activation"};
 }
@@ -56,13 +56,13 @@ static void regrid(OpOperand &use, Grid grid) {
 }
 
 static void convertActivations(Editor editor) {
-  Style style = Style::of(editor.target);
+  GridKind gridKind = GridKind::of(editor.target);
   Ranges ranges(Plan(editor.block, editor.target));
   for (const CodeClass &codeClass : findCodeClasses(editor.block)) {
     Grids grids = llvm::map_to_vector<6>(
         codeClass.codes, [](Value codes) { return Grid::of(codes); });
     // A table is rounded again only if the target would refuse it.
-    if ((style.isSymmetric ? codeClass.isSeenAsIntegers : codeClass.isPinned) ||
+    if ((gridKind.isSymmetric ? codeClass.isSeenAsIntegers : codeClass.isPinned) ||
         grids.front().getStorage().bits != 8 ||
         (!codeClass.constants.empty() && !grids.front().isPerTensor()))
       continue;
@@ -75,7 +75,7 @@ static void convertActivations(Editor editor) {
     llvm::append_range(site.ops, codeClass.quantizers);
     for (OpOperand *use : codeClass.constants)
       site.ops.push_back(use->getOwner());
-    auto [grid, kind, reason] = convertActivation(grids, style, floatType);
+    auto [grid, kind, reason] = convertActivation(grids, gridKind, floatType);
     if (!grid || grid == grids.front() ||
         !editor.ledger.propose(kind, site, reason))
       continue;
@@ -134,7 +134,7 @@ static void convertWeight(Editor editor, WeightedOpInterface layer, Value codes,
 /// A constant that is added or joined to activations is one of them.
 static void convertOperand(Editor editor, OpOperand &use, Value codes) {
   auto [grid, kind, reason] = convertActivation(
-      Grid::of(codes), Style::of(editor.target), use.get().getType());
+      Grid::of(codes), GridKind::of(editor.target), use.get().getType());
   if (grid && grid != Grid::of(codes) &&
       editor.ledger.propose(
           kind, {"convert-activation", use.get(), {use.getOwner()}}, reason))

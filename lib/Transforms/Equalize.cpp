@@ -138,8 +138,8 @@ namespace {
 /// results.
 class NoiseModel {
 public:
-  NoiseModel(ArrayRef<Channel> channels, Style style)
-      : channels(channels), style(style), gains(channels.size()),
+  NoiseModel(ArrayRef<Channel> channels, GridKind gridKind)
+      : channels(channels), gridKind(gridKind), gains(channels.size()),
         peaks(channels.size()) {}
 
   void addReader(const FloatLayer &layer, bool isPerChannel);
@@ -156,7 +156,7 @@ private:
   double getStep(const Divisors &divisors) const;
 
   ArrayRef<Channel> channels;
-  Style style;
+  GridKind gridKind;
   SmallVector<std::pair<const FloatLayer *, bool>> readers;
   /// Per channel, the sum of squares and the largest of the readers' weights.
   std::vector<double> gains, peaks;
@@ -187,7 +187,7 @@ void NoiseModel::setWriter(const FloatLayer &layer, ArrayRef<Channel> inputs) {
 
 void NoiseModel::setHistogram(const numerics::Histogram &histogram,
                               Grid chosen) {
-  numerics::Quantizer whole = style.fit(histogram.range);
+  numerics::Quantizer whole = gridKind.fit(histogram.range);
   double square = double{whole.scale} * whole.scale;
   if (histogram.getCount() == 0)
     return;
@@ -201,7 +201,7 @@ double NoiseModel::getStep(const Divisors &divisors) const {
   for (auto [channel, divisor] : llvm::zip_equal(channels, divisors))
     all = all.join({static_cast<float>(channel.range.low / divisor),
                     static_cast<float>(channel.range.high / divisor)});
-  return style.fit(all).scale;
+  return gridKind.fit(all).scale;
 }
 
 SmallVector<Divisors> NoiseModel::propose() const {
@@ -274,7 +274,7 @@ struct Equalizer {
 
   Editor editor;
   GridFinder &finder;
-  Style style;
+  GridKind gridKind;
   function_ref<Granularity(WeightedOpInterface)> getGranularity;
 };
 } // namespace
@@ -373,7 +373,7 @@ void Equalizer::visit(Value value) {
     else
       hasOtherReaders |= !readsOnlyShape(use.getOwner());
   }
-  Grid grid = readers.empty() ? Grid() : finder.find(value, style).grid;
+  Grid grid = readers.empty() ? Grid() : finder.find(value, gridKind).grid;
   if (!grid)
     return;
   int axis = readers.front().inputs.inputAxis;
@@ -382,7 +382,7 @@ void Equalizer::visit(Value value) {
                       : findSource(value, axis, channels.size(), editor.target);
 
   hedge(channels, finder.getRange(value));
-  NoiseModel model(channels, style);
+  NoiseModel model(channels, gridKind);
   for (const FloatLayer &reader : readers)
     model.addReader(reader,
                     getGranularity(reader.op) == Granularity::PerChannel);
@@ -462,11 +462,11 @@ void Equalizer::visit(Value value) {
 }
 
 void qfuse::equalize(
-    Editor editor, GridFinder &finder, Style style,
+    Editor editor, GridFinder &finder, GridKind gridKind,
     function_ref<Granularity(WeightedOpInterface)> getGranularity) {
   llvm::SetVector<Value> inputs;
   for (auto layer : editor.block.getOps<WeightedOpInterface>())
     inputs.insert(layer.getInputMutable().get());
   for (Value input : inputs)
-    Equalizer{editor, finder, style, getGranularity}.visit(input);
+    Equalizer{editor, finder, gridKind, getGranularity}.visit(input);
 }

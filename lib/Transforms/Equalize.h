@@ -14,7 +14,7 @@ enum class Granularity { Float, PerTensor, PerChannel };
 /// multiplied by, wherever that lowers the expected noise. `getGranularity`
 /// says how a layer's weight will be quantized. `finder` learns of the result.
 void equalize(
-    Editor editor, GridFinder &finder, Style style,
+    Editor editor, GridFinder &finder, GridKind gridKind,
     llvm::function_ref<Granularity(WeightedOpInterface)> getGranularity);
 
 } // namespace qfuse

@@ -49,7 +49,7 @@ static void quantizeOutput(Editor editor, const Plan::Group &group,
   GridFinder::Choice choice{ranges.getTrainedGrid(result),
                             "the grid trained on the same values"};
   if (!choice.grid)
-    choice = finder.find(result, Style::of(editor.target));
+    choice = finder.find(result, GridKind::of(editor.target));
   Site site{"quantize-output", result, group};
   if (!choice.grid)
     return editor.ledger.refuse(site,
@@ -91,7 +91,7 @@ static void splitSilu(Editor editor, SiluOp op) {
       MulOp::create(builder, op.getLoc(), op.getType(), op.getInput(), sigmoid);
   setIds(product, getId(op));
   putOnGrid(product.getRhsMutable(),
-            Style::of(editor.target).cover({0, 1}, op.getType()));
+            GridKind::of(editor.target).cover({0, 1}, op.getType()));
   op->replaceAllUsesWith(product);
   op.erase();
 }
@@ -139,7 +139,7 @@ static void startAtZero(Editor editor, const CodeClass &codeClass) {
   Grid grid =
       keepsScale
           ? Grid::perTensor(site.subject.getContext(), kept)
-          : Style{old.getStorage()}.cover(bounds, site.subject.getType());
+          : GridKind{old.getStorage()}.cover(bounds, site.subject.getType());
   if (!grid ||
       !editor.ledger.propose(
           EditKind::Requantizing, site,

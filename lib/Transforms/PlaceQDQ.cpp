@@ -56,7 +56,7 @@ public:
   void run();
 
 private:
-  std::optional<Style> findStyle() const;
+  std::optional<GridKind> findGridKind() const;
   void findWanted();
   bool isMeantForIntegers(const Plan::Group &group) const;
   SmallVector<OpOperand *> getFloatInputs(const Plan::Group &group) const;
@@ -71,19 +71,19 @@ private:
   GridFinder finder;
   const Exclusions &exclusions;
   bool hasData;
-  Style style;
+  GridKind gridKind;
   /// Floats that will be quantized, as they are or after being moved.
   DenseSet<Value> wanted;
 };
 } // namespace
 
 /// New quantizers take after the model's own.
-std::optional<Style> Placer::findStyle() const {
-  std::optional<Style> found;
+std::optional<GridKind> Placer::findGridKind() const {
+  std::optional<GridKind> found;
   for (auto op : editor.block.getOps<DequantizeOp>())
     if (Grid grid = Grid::of(op.getInput());
         grid.isPerTensor() && !isConstant(op)) {
-      found = found.value_or(Style{grid.getStorage(), true});
+      found = found.value_or(GridKind{grid.getStorage(), true});
       found->isSymmetric &= grid.getChannel().isSymmetric();
     }
   return found;
@@ -92,9 +92,9 @@ std::optional<Style> Placer::findStyle() const {
 /// A layer is meant for integers if its weight is quantized, and a group
 /// without one if its result is.
 bool Placer::isMeantForIntegers(const Plan::Group &group) const {
-  if (auto anchor = dyn_cast<WeightedOpInterface>(group.front()))
-    return ranges.getGrid(anchor.getWeightMutable().get()) &&
-           !readsOtherFormat(anchor);
+  if (auto layer = dyn_cast<WeightedOpInterface>(group.front()))
+    return ranges.getGrid(layer.getWeightMutable().get()) &&
+           !readsOtherFormat(layer);
   // Such a kernel takes codes alone, and a constant is not ours to round.
   if (editor.target.needsQuantizedOutput(group.front()) &&
       llvm::any_of(group.front()->getOperands(), [&](Value operand) {
@@ -123,12 +123,12 @@ Placer::getFloatInputs(const Plan::Group &group) const {
     if (!editor.target.wantsQuantizedInputs(op) || exclusions.contains(op) ||
         addsWideBias(op))
       continue;
-    auto anchor = dyn_cast<WeightedOpInterface>(op);
+    auto layer = dyn_cast<WeightedOpInterface>(op);
     for (OpOperand &operand : op->getOpOperands()) {
       Value value = operand.get();
       if ((index == 0 || value.getDefiningOp() != group[index - 1]) &&
           !isConstant(value) && !ranges.getGrid(value) &&
-          (!anchor || operand == anchor.getInputMutable()))
+          (!layer || operand == layer.getInputMutable()))
         inputs.push_back(&operand);
     }
   }
@@ -159,7 +159,7 @@ void Placer::findWanted() {
 Grid Placer::getGridFromBounds(Value value) const {
   numerics::Range bounds = ranges.getBounds(value);
   return std::max(-bounds.low, bounds.high) <= maxUsefulBound
-             ? style.cover(bounds, value.getType())
+             ? gridKind.cover(bounds, value.getType())
              : Grid();
 }
 
@@ -177,7 +177,7 @@ Grid Placer::getGridFromSum(OpOperand &addend) const {
     return {};
   numerics::Range all = sum.getChannel().getRange(),
                   part = known.getChannel().getRange();
-  return style.cover({all.low - part.high, all.high - part.low},
+  return gridKind.cover({all.low - part.high, all.high - part.low},
                      addend.get().getType());
 }
 
@@ -197,21 +197,21 @@ Grid Placer::narrowToReader(Grid grid, Operation *reader) const {
   own = {std::max(own.low, kept.low / slope), std::min(own.high, kept.high)};
   if (own.low == own.high)
     return grid;
-  numerics::Quantizer narrow = style.fit(own);
-  if (!style.isSymmetric && narrow.scale <= next.getChannel().scale) {
+  numerics::Quantizer narrow = gridKind.fit(own);
+  if (!gridKind.isSymmetric && narrow.scale <= next.getChannel().scale) {
     narrow.scale = next.getChannel().scale;
     narrow.zeroPoint = std::max<int64_t>(
         narrow.storage.getMax() - std::llround(kept.high / narrow.scale),
         narrow.storage.getMin() - std::llround(own.low / narrow.scale));
     return Grid::perTensor(reader->getContext(), narrow);
   }
-  return style.cover(own, leaky.getType());
+  return gridKind.cover(own, leaky.getType());
 }
 
 /// Whether `op` is a matrix product that is not on rows of samples.
 static bool isOnTokens(Operation *op) {
-  auto anchor = dyn_cast<WeightedOpInterface>(op);
-  return anchor && anchor.getResultChannelAxis() != 1U;
+  auto layer = dyn_cast<WeightedOpInterface>(op);
+  return layer && layer.getResultChannelAxis() != 1U;
 }
 
 void Placer::place(OpOperand &operand, const Plan::Group &group) {
@@ -229,7 +229,7 @@ void Placer::place(OpOperand &operand, const Plan::Group &group) {
   if (!choice.grid && staysFloat && hasData)
     return;
   if (!choice.grid) {
-    choice = finder.find(value, style);
+    choice = finder.find(value, gridKind);
     if (Grid narrow =
             choice.grid ? narrowToReader(choice.grid, reader) : Grid();
         narrow && narrow != choice.grid)
@@ -254,10 +254,10 @@ void Placer::place(OpOperand &operand, const Plan::Group &group) {
 
 void Placer::run() {
   // A model that quantizes no activation is not a QAT model.
-  std::optional<Style> found = findStyle();
+  std::optional<GridKind> found = findGridKind();
   if (!found)
     return;
-  style = editor.target.activationType ? Style::of(editor.target) : *found;
+  gridKind = editor.target.activationType ? GridKind::of(editor.target) : *found;
   findWanted();
   for (const Plan::Group &group : plan.getGroups()) {
     Operation *head = group.front();

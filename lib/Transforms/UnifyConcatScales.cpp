@@ -51,10 +51,10 @@ static void unifyScales(Editor editor) {
   // scale the file gives it.
   std::optional<Ranges> after;
   const Ranges &ranges = classes.empty() ? before : after.emplace(plan);
-  for (auto anchor : editor.block.getOps<WeightedOpInterface>())
-    if (rescaleBias(anchor, ranges.getGrid(anchor.getInputMutable().get())))
+  for (auto layer : editor.block.getOps<WeightedOpInterface>())
+    if (rescaleBias(layer, ranges.getGrid(layer.getInputMutable().get())))
       editor.ledger.record(EditKind::Rounding,
-                           {"rescale-bias", anchor->getResult(0), {anchor}},
+                           {"rescale-bias", layer->getResult(0), {layer}},
                            "the int32 bias was not at the scale of the sum");
 }
 

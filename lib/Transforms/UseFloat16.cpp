@@ -44,9 +44,9 @@ static Grid roundScales(Grid grid) {
 }
 
 namespace {
-class Halver {
+class Float16Converter {
 public:
-  Halver(Editor editor, const Calibration &calibration)
+  Float16Converter(Editor editor, const Calibration &calibration)
       : editor(editor), finder(editor.block, calibration),
         half(Float16Type::get(editor.block.getParentOp()->getContext())) {}
   void run();
@@ -64,7 +64,7 @@ private:
 };
 } // namespace
 
-bool Halver::fits(Value value) const {
+bool Float16Converter::fits(Value value) const {
   auto isSmall = [](float x) { return std::abs(x) <= largest; };
   if (std::optional floats = readFloats(value))
     return llvm::all_of(*floats, isSmall);
@@ -77,7 +77,7 @@ bool Halver::fits(Value value) const {
   return !range.isFinite() || (isSmall(range.low) && isSmall(range.high));
 }
 
-SmallVector<OpOperand *> Halver::getFloatOperands(Operation *op) const {
+SmallVector<OpOperand *> Float16Converter::getFloatOperands(Operation *op) const {
   auto opaque = dyn_cast<OpaqueOp>(op);
   if (isa<OpaqueOp>(op) &&
       (op->getNumResults() != 1 ||
@@ -102,7 +102,7 @@ SmallVector<OpOperand *> Halver::getFloatOperands(Operation *op) const {
   return operands;
 }
 
-void Halver::feed(OpOperand &use, Type element) {
+void Float16Converter::feed(OpOperand &use, Type element) {
   Value value = use.get();
   if (Grid::of(value) || getElementTypeOrSelf(value) == element)
     return;
@@ -131,7 +131,7 @@ void Halver::feed(OpOperand &use, Type element) {
   use.set(cast);
 }
 
-void Halver::run() {
+void Float16Converter::run() {
   llvm::MapVector<Operation *, SmallVector<OpOperand *>> halved;
   DenseSet<OpOperand *> halvedUses;
   for (Operation &op : editor.block)
@@ -178,7 +178,7 @@ struct UseFloat16 final
     return target.allows("use-float16");
   }
   LogicalResult place(Editor editor, const Calibration &known) override {
-    Halver(editor, known).run();
+    Float16Converter(editor, known).run();
     return success();
   }
 };

@@ -40,7 +40,7 @@ static Grid makeGrid(MLIRContext *context, ArrayRef<Quantizer> channels,
                              : Grid::perTensor(context, channels.front());
 }
 
-Grid Rounding::cover(Style style, std::optional<unsigned> axis,
+Grid Rounding::cover(GridKind gridKind, std::optional<unsigned> axis,
                      ArrayRef<double> minScales) const {
   std::vector<Range> ranges(axis ? getShape()[*axis] : 1, Range{0, 0});
   forEachRun(getShape(), axis, [&](size_t begin, size_t end, size_t channel) {
@@ -55,10 +55,10 @@ Grid Rounding::cover(Style style, std::optional<unsigned> axis,
 
   SmallVector<Quantizer> channels;
   for (auto [range, floor] : llvm::zip_equal(ranges, floors)) {
-    float reach = floor * (1 << (style.storage.bits - 1));
+    float reach = floor * (1 << (gridKind.storage.bits - 1));
     if (range.high - range.low < 2 * reach)
       range = range.join({-reach, reach});
-    channels.push_back(style.cover(range, use->get().getType()).getChannel());
+    channels.push_back(gridKind.cover(range, use->get().getType()).getChannel());
   }
   return makeGrid(use->get().getContext(), channels, axis);
 }

@@ -33,7 +33,7 @@ private:
   Rounding(mlir::OpOperand &use, std::vector<float> floats)
       : use(&use), floats(std::move(floats)) {}
 
-  Grid cover(Style style, std::optional<unsigned> axis,
+  Grid cover(GridKind gridKind, std::optional<unsigned> axis,
              llvm::ArrayRef<double> minScales = {}) const;
   double getError(Grid candidate) const;
   std::optional<unsigned> getChannelAxis() const;

@@ -1,3 +1,4 @@
-qfuse_add_library(QFuseUpstream Models.cpp
+qfuse_add_library(QFuseUpstream
+  ExternalModels.cpp
   LINK QFuseMLIR QFuseNumerics
   DEPENDS QFuseUpstreamIncGen)

@@ -211,7 +211,7 @@ func.func @f(%x: tensor<2xf32>) {
 // -----
 
 func.func @f(%x: tensor<2x2xf32>) {
-  // expected-error @below {{(C2) holds a second anchor}}
+  // expected-error @below {{(C2) holds a second layer}}
   qfuse.supergroup(%a = %x : tensor<2x2xf32>) {
     %0 = matmul %a, %a : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
     %1 = matmul %0, %a : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>

@@ -10,12 +10,12 @@
 namespace qfuse {
 
 /// The kind of a per-tensor grid.
-struct Style {
+struct GridKind {
   numerics::Storage storage = {8, false};
   bool isSymmetric = false;
 
   /// That of the target's activations, which is the default if it has none.
-  static Style of(const Target &target) {
+  static GridKind of(const Target &target) {
     return {target.activationType.value_or(
                 numerics::Storage{8, target.symmetricActivations}),
             target.symmetricActivations};
@@ -38,9 +38,9 @@ public:
 
   GridFinder(mlir::Block &block, const Calibration &calibration);
 
-  /// A grid from an encoding comes as it is, whatever the style. Each finite
+  /// A grid from an encoding comes as it is, whatever the kind of grid. Each finite
   /// end of `constraint` replaces that of the statistics.
-  Choice find(mlir::Value value, Style style,
+  Choice find(mlir::Value value, GridKind gridKind,
               numerics::Range constraint = {}) const;
 
   /// All that `value` was seen to hold; unbounded if that is unknown.

@@ -13,7 +13,7 @@ namespace qfuse {
 class Plan {
 public:
   /// Float ops that would run as one kernel, each the only reader of the one
-  /// before. An anchor can only come first.
+  /// before. A layer can only come first.
   using Group = llvm::SmallVector<mlir::Operation *, 4>;
 
   /// `reader` would join the group that ends in `producer` but for `other`,

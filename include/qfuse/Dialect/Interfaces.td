@@ -59,7 +59,7 @@ def QFuse_CommutingOpInterface : OpInterface<"CommutingOpInterface"> {
 def QFuse_WeightedOpInterface : OpInterface<"WeightedOpInterface"> {
   let cppNamespace = "::qfuse";
   let description = [{
-    An *anchor*: an op that sums products of an input and a weight, and may add
+    A *layer*: an op that sums products of an input and a weight, and may add
     a bias. A supergroup has at most one.
   }];
   let methods = [

@@ -10,7 +10,7 @@ def QFuse_SupergroupOp : QFuse_Op<"supergroup", [IsolatedFromAbove,
     grids. Constants stay outside and come in as inputs.
 
     - (C1) The body's arguments and yielded values match the inputs and results.
-    - (C2) The body holds at most one anchor and no other supergroup.
+    - (C2) The body holds at most one layer and no other supergroup.
 
     ```mlir
     %y = qfuse.supergroup(%a = %x : tensor<8x!q>) -> tensor<8x!q> {
@@ -28,7 +28,7 @@ def QFuse_SupergroupOp : QFuse_Op<"supergroup", [IsolatedFromAbove,
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     /// The convolution or matrix product in the body, or null.
-    WeightedOpInterface getAnchor();
+    WeightedOpInterface getLayer();
   }];
 }
 

@@ -3,7 +3,7 @@
 #ifndef QFUSE_DRIVER_REPORT_H
 #define QFUSE_DRIVER_REPORT_H
 
-#include "qfuse/Analysis/Kernels.h"
+#include "qfuse/Analysis/KernelCounts.h"
 #include "llvm/ADT/StringRef.h"
 
 #include <cstdint>

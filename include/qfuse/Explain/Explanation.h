@@ -3,7 +3,7 @@
 #ifndef QFUSE_EXPLAIN_EXPLANATION_H
 #define QFUSE_EXPLAIN_EXPLANATION_H
 
-#include "qfuse/Analysis/Kernels.h"
+#include "qfuse/Analysis/KernelCounts.h"
 #include "llvm/Support/JSON.h"
 
 namespace qfuse {

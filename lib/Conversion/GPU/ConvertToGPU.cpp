@@ -1,13 +1,13 @@
 // The pass that takes a model to GPU kernels.
 
-#include "Approximations.h"
-#include "Scheduler.h"
+#include "Codegen/Approximations.h"
+#include "Kernel/Schedule/Scheduler.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qfuse/Conversion/GPU/Passes.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
 
 namespace qfuse {

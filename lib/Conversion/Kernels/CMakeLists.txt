@@ -1,19 +1,10 @@
 qfuse_add_library(QFuseToKernels
-  Anchors.cpp
   ConvertToKernels.cpp
-  Evaluate.cpp
-  FoldSlices.cpp
-  GenericBuilder.cpp
-  Interpreter.cpp
   KernelBuilder.cpp
+  Layers.cpp
   LowerTensorOps.cpp
-  MergeMaps.cpp
-  NestConcats.cpp
   Obstacles.cpp
-  Ops.cpp
   Pools.cpp
-  Volumes.cpp
   WidenHalves.cpp
-
-  LINK QFuseRaiseONNX
+  LINK QFuseKernelTransforms QFuseRaiseONNX QFuseTransforms
   DEPENDS QFuseToKernelsIncGen)

@@ -55,8 +55,8 @@ Value KernelBuilder::getOuterFloats(Value value) {
                                     : Value();
 }
 
-Value KernelBuilder::addSide(Value tensor) {
-  sides.push_back(tensor);
+Value KernelBuilder::addExtraInput(Value tensor) {
+  extras.push_back(tensor);
   return epilogue.addArgument(getScalarType(tensor.getType()), tensor.getLoc());
 }
 
@@ -76,7 +76,7 @@ Value KernelBuilder::getConstant(ArrayRef<T> values, ArrayRef<int64_t> shape) {
   }
   ArrayRef bytes(reinterpret_cast<const char *>(values.data()),
                  values.size() * sizeof(T));
-  return addSide(
+  return addExtraInput(
       ConstantOp::create(outside, RankedTensorType::get(shape, scalar), bytes));
 }
 
@@ -108,7 +108,7 @@ Value KernelBuilder::getElement(Value value) {
             APInt(getScalarType(value.getType()).getIntOrFloatBitWidth(),
                   whole->front(), true, true)));
   else
-    element = addSide(getOuter(value));
+    element = addExtraInput(getOuter(value));
   return elements[value] = element;
 }
 
@@ -118,7 +118,7 @@ Value KernelBuilder::getChannelElement(Value vector, Value tensor) {
   if (auto floats = readFloats(vector))
     return getConstant<float>(*floats, shape);
   Value floats = getOuterFloats(vector);
-  return addSide(ReshapeOp::create(outside, type.clone(shape), floats));
+  return addExtraInput(ReshapeOp::create(outside, type.clone(shape), floats));
 }
 
 /// One field of each channel's quantizer.
@@ -135,11 +135,11 @@ Value KernelBuilder::quantize(Value real, Value codes) {
       getShapeAlong(codes, grid.getAxis().value_or(0), grid.getNumChannels());
   SmallVector<float> scales = collect<float>(grid, &Quantizer::scale);
   Value steps;
-  // An anchor's sum already rounds differently from ONNX's, so behind one a
+  // A layer's sum already rounds differently from ONNX's, so behind one a
   // product may stand in for the much slower division.
   auto group = dyn_cast<SupergroupOp>(unit);
   auto isInvertible = [](float scale) { return std::isnormal(1 / scale); };
-  if (group && group.getAnchor() && llvm::all_of(scales, isInvertible)) {
+  if (group && group.getLayer() && llvm::all_of(scales, isInvertible)) {
     for (float &scale : scales)
       scale = 1 / scale;
     steps =
@@ -228,7 +228,7 @@ LogicalResult KernelBuilder::add(Operation *op) {
     return success();
   };
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](WeightedOpInterface anchor) { return addAnchor(anchor); })
+      .Case([&](WeightedOpInterface layer) { return addLayer(layer); })
       .Case([&](qfuse::MaxPoolOp pool) { return addMaxPool(pool); })
       .Case<AvgPoolOp, GlobalAvgPoolOp>(
           [&](Operation *pool) { return addAveragePool(pool); })
@@ -262,7 +262,7 @@ LogicalResult KernelBuilder::add(Operation *op) {
 FailureOr<Value> KernelBuilder::reduce(Operation *op, Value input,
                                        Create create) {
   if (createKernel)
-    return refuse(op) << "its supergroup already holds an anchor or a pool";
+    return refuse(op) << "its supergroup already holds a layer or a pool";
   if (getShape(op->getResult(0)) != getShape(unit->getResult(0)))
     return refuse(op) << "its supergroup broadcasts its result";
   createKernel = std::move(create);
@@ -309,8 +309,8 @@ LogicalResult KernelBuilder::build() {
       op.erase();
 
   KernelOpInterface kernel =
-      createKernel ? createKernel(unit->getResultTypes(), sides)
-                   : MapOp::create(outside, unit->getResultTypes(), sides);
+      createKernel ? createKernel(unit->getResultTypes(), extras)
+                   : MapOp::create(outside, unit->getResultTypes(), extras);
   kernel.getEpilogue().takeBody(epilogue);
   unit->replaceAllUsesWith(kernel->getResults());
   unit->erase();

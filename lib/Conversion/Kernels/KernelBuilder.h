@@ -3,11 +3,11 @@
 #ifndef QFUSE_LIB_CONVERSION_KERNELS_KERNELBUILDER_H
 #define QFUSE_LIB_CONVERSION_KERNELS_KERNELBUILDER_H
 
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 
 namespace qfuse::kernel {
 
-/// Builds the epilogue scalar by scalar, collecting sides as it goes, and then
+/// Builds the epilogue scalar by scalar, collecting extra inputs as it goes, and then
 /// the kernel around it. `unit` is a supergroup, or an op that stands alone.
 class KernelBuilder {
 public:
@@ -17,9 +17,9 @@ public:
   mlir::LogicalResult build();
 
 private:
-  // Anchors.cpp
-  mlir::LogicalResult addAnchor(WeightedOpInterface anchor);
-  void scaleSum(WeightedOpInterface anchor, mlir::Value sum,
+  // Layers.cpp
+  mlir::LogicalResult addLayer(WeightedOpInterface layer);
+  void scaleSum(WeightedOpInterface layer, mlir::Value sum,
                 llvm::ArrayRef<double> scales);
 
   // Pools.cpp
@@ -33,9 +33,9 @@ private:
   mlir::Value dequantize(mlir::Value code, mlir::Value codes);
 
   /// Makes the kernel reduce `input`, and returns the epilogue's argument.
-  /// `create` builds the op from its sides and result types.
+  /// `create` builds the op from its extra inputs and result types.
   using Create = std::function<KernelOpInterface(mlir::TypeRange results,
-                                                 mlir::ValueRange sides)>;
+                                                 mlir::ValueRange extras)>;
   mlir::FailureOr<mlir::Value> reduce(mlir::Operation *op, mlir::Value input,
                                       Create create);
 
@@ -52,8 +52,8 @@ private:
   mlir::Value getElement(mlir::Value value);
   /// The same for a `vector` from outside, laid along axis 1 of `tensor`.
   mlir::Value getChannelElement(mlir::Value vector, mlir::Value tensor);
-  mlir::Value addSide(mlir::Value tensor);
-  /// The scalar for a constant tensor, which becomes a side unless it is a
+  mlir::Value addExtraInput(mlir::Value tensor);
+  /// The scalar for a constant tensor, which becomes an extra input unless it is a
   /// splat. `T` is float or int32_t.
   template <typename T>
   mlir::Value getConstant(llvm::ArrayRef<T> values,
@@ -68,7 +68,7 @@ private:
   mlir::Region epilogue;
   /// Inserts at the end of the epilogue.
   mlir::ImplicitLocOpBuilder inside;
-  llvm::SmallVector<mlir::Value> sides;
+  llvm::SmallVector<mlir::Value> extras;
   llvm::DenseMap<mlir::Value, mlir::Value> elements;
   /// Ops whose work another op's scalars already do.
   llvm::DenseSet<mlir::Operation *> absorbed;

@@ -1,6 +1,6 @@
 // Kernels for reductions, norms and indexing.
 
-#include "GenericBuilder.h"
+#include "Kernel/Transforms/GenericBuilder.h"
 #include "Steps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

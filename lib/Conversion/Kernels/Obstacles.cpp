@@ -1,7 +1,7 @@
 // All that keeps a model from being compiled, in one error.
 
 #include "Steps.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 #include "llvm/ADT/MapVector.h"

@@ -21,9 +21,9 @@ LogicalResult KernelBuilder::addMaxPool(qfuse::MaxPoolOp pool) {
   FailureOr<Value> largest =
       reduce(pool, input,
              [=, this](TypeRange results,
-                       ValueRange sides) mutable -> KernelOpInterface {
+                       ValueRange extras) mutable -> KernelOpInterface {
                return kernel::MaxPoolOp::create(outside, results, input,
-                                                pool.getWindow(), sides);
+                                                pool.getWindow(), extras);
              });
   if (failed(largest))
     return failure();
@@ -107,8 +107,8 @@ LogicalResult KernelBuilder::addAveragePool(Operation *pool) {
 
   FailureOr<Value> sum = reduce(
       pool, input,
-      [=, this](TypeRange results, ValueRange sides) -> KernelOpInterface {
-        return SumPoolOp::create(outside, results, input, window, sides);
+      [=, this](TypeRange results, ValueRange extras) -> KernelOpInterface {
+        return SumPoolOp::create(outside, results, input, window, extras);
       });
   if (failed(sum))
     return failure();

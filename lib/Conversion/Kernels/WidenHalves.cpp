@@ -2,7 +2,7 @@
 
 #include "Steps.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Dialect/Constants.h"
 
 using namespace mlir;

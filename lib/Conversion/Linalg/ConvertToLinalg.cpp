@@ -126,8 +126,8 @@ static Values lowerGeneric(TensorBuilder &builder, kernel::GenericOp op,
 
 static Values lowerKernel(TensorBuilder &builder, kernel::KernelOpInterface op,
                           ValueRange operands) {
-  Values inputs(operands.take_back(op.getSides().size()));
-  SmallVector<Type> originals(op.getSides().getTypes());
+  Values inputs(operands.take_back(op.getExtraInputs().size()));
+  SmallVector<Type> originals(op.getExtraInputs().getTypes());
   if (op.getReduced()) {
     inputs.insert(inputs.begin(), buildReduction(builder, op, operands));
     originals.insert(originals.begin(), inputs.front().getType());

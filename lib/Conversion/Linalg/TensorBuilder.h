@@ -4,7 +4,7 @@
 #define QFUSE_LIB_CONVERSION_LINALG_TENSORBUILDER_H
 
 #include "mlir/IR/Builders.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 
 namespace qfuse {
 

@@ -3,7 +3,7 @@
 #ifndef QFUSE_LIB_TARGET_CUDA_ASSEMBLE_H
 #define QFUSE_LIB_TARGET_CUDA_ASSEMBLE_H
 
-#include "qfuse/Conversion/GPU/Architecture.h"
+#include "qfuse/Codegen/Architecture.h"
 #include "qfuse/Target/CUDA/Compile.h"
 
 namespace qfuse::cuda {

@@ -3,7 +3,7 @@
 #include "qfuse/Target/CUDA/DeviceCalibrator.h"
 
 #include "Assemble.h"
-#include "qfuse/Conversion/GPU/CalibrationKernels.h"
+#include "qfuse/Codegen/CalibrationKernels.h"
 #include "qfuse/Numerics/Calibrators.h"
 
 #include <cstring>

@@ -3,7 +3,7 @@
 #ifndef QFUSE_LIB_TARGET_CUDA_DEVICECODE_H
 #define QFUSE_LIB_TARGET_CUDA_DEVICECODE_H
 
-#include "qfuse/Conversion/GPU/Architecture.h"
+#include "qfuse/Codegen/Architecture.h"
 #include "llvm/Support/Error.h"
 
 namespace qfuse::cuda {

@@ -7,7 +7,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "qfuse/Conversion/GPU/Passes.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Dialect/Names.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"

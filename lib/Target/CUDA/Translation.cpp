@@ -7,7 +7,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Tools/mlir-translate/Translation.h"
-#include "qfuse/Conversion/Kernels/Ops.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Target/CUDA/Compile.h"
 #include "llvm/ADT/StringExtras.h"
 

@@ -15,33 +15,32 @@ target_include_directories(QFuseONNXSchema SYSTEM PUBLIC
 target_link_libraries(QFuseONNXSchema PUBLIC protobuf::libprotobuf-lite)
 
 qfuse_add_library(QFuseTargetONNX
-  Export.cpp
-  ExportOps.cpp
-  ExportQuantization.cpp
-  Exporter.cpp
-  Fold.cpp
-  GraphIndex.cpp
-  GraphWriter.cpp
-  HiddenLayers.cpp
-  Idioms.cpp
-  Import.cpp
-  ImportLayers.cpp
-  ImportMovement.cpp
-  ImportQuantization.cpp
-  Importer.cpp
-  Infer.cpp
-  InferMovement.cpp
-  InferResize.cpp
-  KnownAttributes.cpp
-  ModelFile.cpp
-  Node.cpp
-  NodeAttributes.cpp
-  Opsets.cpp
-  QOperators.cpp
-  RaiseOpset.cpp
-  Subgraphs.cpp
-  Tensor.cpp
-  Types.cpp
-
-  LINK QFuseDialect QFuseSupport)
+  Export/Export.cpp
+  Export/ExportOps.cpp
+  Export/ExportQuantization.cpp
+  Export/Exporter.cpp
+  Export/GraphWriter.cpp
+  Import/Fold.cpp
+  Import/HiddenLayers.cpp
+  Import/Idioms.cpp
+  Import/Import.cpp
+  Import/ImportLayers.cpp
+  Import/ImportMovement.cpp
+  Import/ImportQuantization.cpp
+  Import/Importer.cpp
+  Import/Infer.cpp
+  Import/InferMovement.cpp
+  Import/InferResize.cpp
+  Import/NodeAttributes.cpp
+  Import/QOperators.cpp
+  Import/RaiseOpset.cpp
+  Proto/GraphIndex.cpp
+  Proto/KnownAttributes.cpp
+  Proto/ModelFile.cpp
+  Proto/Node.cpp
+  Proto/Opsets.cpp
+  Proto/Subgraphs.cpp
+  Proto/Tensor.cpp
+  Proto/Types.cpp
+  LINK QFuseIdioms QFuseRaiseONNX QFuseSupport)
 target_link_libraries(QFuseTargetONNX PRIVATE QFuseONNXSchema)

@@ -1,11 +1,3 @@
-set(LLVM_TARGET_DEFINITIONS Ops.td)
-mlir_tablegen(Dialect.h.inc -gen-dialect-decls -dialect=qkernel ${TABLEGEN_FLAGS})
-mlir_tablegen(Dialect.cpp.inc -gen-dialect-defs -dialect=qkernel ${TABLEGEN_FLAGS})
-mlir_tablegen(Interfaces.h.inc -gen-op-interface-decls ${TABLEGEN_FLAGS})
-mlir_tablegen(Interfaces.cpp.inc -gen-op-interface-defs ${TABLEGEN_FLAGS})
-mlir_tablegen(Ops.h.inc -gen-op-decls ${TABLEGEN_FLAGS})
-mlir_tablegen(Ops.cpp.inc -gen-op-defs ${TABLEGEN_FLAGS})
-
 set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(Passes.h.inc -gen-pass-decls -name Kernels ${TABLEGEN_FLAGS})
 

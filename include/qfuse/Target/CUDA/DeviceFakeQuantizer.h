@@ -3,7 +3,7 @@
 #ifndef QFUSE_TARGET_CUDA_DEVICEFAKEQUANTIZER_H
 #define QFUSE_TARGET_CUDA_DEVICEFAKEQUANTIZER_H
 
-#include "qfuse/Conversion/GPU/FakeQuantizeKernel.h"
+#include "qfuse/Codegen/FakeQuantizeKernel.h"
 #include "qfuse/Numerics/FakeQuantize.h"
 #include "qfuse/Runtime/Kernel.h"
 

@@ -1,0 +1,30 @@
+// Finding the three kernels of attention that one kernel can compute.
+
+#ifndef QFUSE_LIB_CODEGEN_ATTENTION_ATTENTION_H
+#define QFUSE_LIB_CODEGEN_ATTENTION_ATTENTION_H
+
+#include "qfuse/Kernel/IR/Ops.h"
+
+namespace qfuse::cuda {
+
+/// `softmax(queries x keys) x values`, where nothing else reads the scores or
+/// the probabilities. Both products may have any epilogue, such as a mask.
+struct Attention {
+  /// The most channels of a head.
+  static constexpr int64_t maxChannels = 128;
+
+  /// The attention that `op` is a part of. Products of floats count only with
+  /// `allowsHalves`.
+  static std::optional<Attention> find(mlir::Operation *op, bool allowsHalves);
+
+  /// The axis of the second operand of `product` that has a head's channels.
+  unsigned getChannelAxis(kernel::MatMulOp product) const;
+
+  kernel::MatMulOp scores;
+  kernel::NormalizeOp softmax;
+  kernel::MatMulOp mix;
+};
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_LIB_CODEGEN_ATTENTION_ATTENTION_H

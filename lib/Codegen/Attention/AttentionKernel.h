@@ -1,0 +1,30 @@
+// Attention in one kernel, which never stores its scores.
+
+#ifndef QFUSE_LIB_CODEGEN_ATTENTION_ATTENTIONKERNEL_H
+#define QFUSE_LIB_CODEGEN_ATTENTION_ATTENTIONKERNEL_H
+
+#include "Codegen/Epilogue.h"
+#include "qfuse/Codegen/Architecture.h"
+#include "qfuse/Dialect/Ops.h"
+
+namespace qfuse::cuda {
+
+struct AttentionInputs {
+  /// Codes or halves. They have the result's leading axes, then one for the
+  /// tokens, and last the channels in aligned chunks.
+  View queries, keys, values;
+  /// The epilogue that turns a product of a query and a key into a score. It
+  /// has no outputs.
+  Operands scores;
+  /// Null for floats.
+  Grid scoreGrid, probabilityGrid;
+};
+
+/// Returns the number of blocks.
+int64_t emitAttention(Emitter &emitter, const Operands &operands,
+                      const AttentionInputs &inputs,
+                      const Architecture &architecture);
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_LIB_CODEGEN_ATTENTION_ATTENTIONKERNEL_H

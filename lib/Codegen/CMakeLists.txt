@@ -1,0 +1,31 @@
+qfuse_add_library(QFuseCodegen
+  Accessor.cpp
+  Approximations.cpp
+  Architecture.cpp
+  Emitter.cpp
+  Epilogue.cpp
+  Mma.cpp
+  Program.cpp
+  View.cpp
+  Attention/Attention.cpp
+  Attention/AttentionKernel.cpp
+  Calibration/CalibrationKernels.cpp
+  Calibration/FakeQuantizeKernel.cpp
+  Gemm/Accumulators.cpp
+  Gemm/BLoader.cpp
+  Gemm/Copier.cpp
+  Gemm/Filter.cpp
+  Gemm/Gemm.cpp
+  Gemm/GemmKernel.cpp
+  Gemm/Halo.cpp
+  Gemm/Im2col.cpp
+  Gemm/Patch.cpp
+  Gemm/TileCost.cpp
+  Gemm/Tiles.cpp
+  Sweeps/GatherKernel.cpp
+  Sweeps/GenericKernel.cpp
+  Sweeps/MapKernel.cpp
+  Sweeps/NormKernel.cpp
+  Sweeps/PoolKernel.cpp
+  LINK QFuseKernel
+  DEPENDS QFuseToGPUIncGen)

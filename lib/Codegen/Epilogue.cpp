@@ -1,0 +1,237 @@
+// Epilogues, and the scalar ops that need instructions of their own.
+
+#include "Epilogue.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "qfuse/Kernel/IR/Ops.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace qfuse;
+using namespace qfuse::cuda;
+
+Operands Operands::slice(unsigned along, int64_t begin, int64_t step) const {
+  Operands part = *this;
+  int64_t size = llvm::divideCeil(outputs.front().shape[along] - begin, step);
+  auto cut = [&](View &view) { view = view.slice(along, begin, size, step); };
+  llvm::for_each(part.extras, cut);
+  llvm::for_each(part.outputs, cut);
+  return part;
+}
+
+int64_t Operands::getRows() const {
+  return llvm::product_of(outputs.front().shape) / outputs.front().shape[axis];
+}
+
+int64_t Operands::getColumns() const {
+  int64_t columns = 0;
+  for (const View &output : outputs)
+    columns = std::max(columns, output.padded[axis]);
+  return columns;
+}
+
+int64_t Operands::getChunkColumns() const {
+  int64_t columns = 0;
+  for (const View &output : outputs)
+    columns = std::max(columns, chunkBytes / output.getElementBytes());
+  return columns;
+}
+
+/// Limits the float before converting it, which keeps adding the zero point
+/// from overflowing. A limit that the saturating store applies is left out.
+static Value emitRound(Emitter &emitter, kernel::RoundOp round, Value input,
+                       Int zeroPoint) {
+  std::optional<int64_t> known = zeroPoint.getConstant();
+  bool skipLow = known && *known >= 0, skipHigh = known && *known <= 0;
+  for (OpOperand &use : round->getUses()) {
+    if (!isa<kernel::YieldOp>(use.getOwner())) {
+      skipLow = skipHigh = false;
+      break;
+    }
+    numerics::Storage storage = kernel::getStorage(
+        round->getParentOp()->getResult(use.getOperandNumber()).getType());
+    skipLow &= round.getMin() == storage.getMin();
+    skipHigh &= round.getMax() == storage.getMax();
+  }
+  auto getLimit = [&](int64_t code) -> Value {
+    if (known)
+      return emitter.getFloat(code - *known);
+    return arith::SIToFPOp::create(emitter, emitter.getF32Type(),
+                                   (code - zeroPoint).materialize(emitter));
+  };
+  if (!skipLow)
+    input = arith::MaxNumFOp::create(emitter, input, getLimit(round.getMin()));
+  if (!skipHigh)
+    input = arith::MinNumFOp::create(emitter, input, getLimit(round.getMax()));
+  Int steps(emitter, emitter.instruction("cvt.rni.s32.f32",
+                                         emitter.getI32Type(), input));
+  return (steps + zeroPoint).materialize(emitter);
+}
+
+Value cuda::emitExp(Emitter &emitter, Value x) {
+  Value exponent = arith::MulFOp::create(
+      emitter, x, emitter.getFloat(std::numbers::log2e_v<float>));
+  return emitter.instruction("ex2.approx.ftz.f32", emitter.getF32Type(),
+                             exponent);
+}
+
+Value cuda::emitDequantize(Emitter &emitter, Int code, Grid grid) {
+  Int steps = code - grid.getChannel().zeroPoint;
+  Value real = arith::SIToFPOp::create(emitter, emitter.getF32Type(),
+                                       steps.materialize(emitter));
+  return arith::MulFOp::create(emitter, real,
+                               emitter.getFloat(grid.getChannel().scale));
+}
+
+/// Whether `op` is `1 / (exp(x) + y)`, which is approximate anyway.
+static bool isLogisticQuotient(Operation *op) {
+  return matchPattern(
+      op, m_Op<arith::DivFOp>(
+              m_OneFloat(),
+              m_Op<arith::AddFOp>(m_Op<math::ExpOp>(), matchers::m_Any())));
+}
+
+/// A norm is approximate too, so behind one a product stands in for a division
+/// by a constant. Returns its factor.
+static std::optional<float> findReciprocal(Operation *op) {
+  APFloat divisor(0.0F);
+  if (!isa<kernel::NormalizeOp>(op->getParentOp()) ||
+      !matchPattern(op, m_Op<arith::DivFOp>(matchers::m_Any(),
+                                            m_ConstantFloat(&divisor))))
+    return std::nullopt;
+  float factor = 1 / divisor.convertToFloat();
+  return std::isnormal(factor) ? std::optional(factor) : std::nullopt;
+}
+
+/// The value of `op`, or null if a copy of it will do.
+static Value emitSpecial(Emitter &emitter, Operation *op,
+                         const IRMapping &mapping) {
+  auto getOperand = [&](unsigned i) {
+    return mapping.lookup(op->getOperand(i));
+  };
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return emitter.getConstant(constant.getValue());
+  if (auto round = dyn_cast<kernel::RoundOp>(op))
+    return emitRound(emitter, round, getOperand(0), {emitter, getOperand(1)});
+  if (isa<math::ExpOp>(op))
+    return emitExp(emitter, getOperand(0));
+  if (isa<math::Exp2Op>(op))
+    return emitter.instruction("ex2.approx.ftz.f32", emitter.getF32Type(),
+                               getOperand(0));
+  if (std::optional<float> factor = findReciprocal(op))
+    return arith::MulFOp::create(emitter, getOperand(0),
+                                 emitter.getFloat(*factor));
+  if (isLogisticQuotient(op))
+    return emitter.instruction("rcp.approx.ftz.f32", emitter.getF32Type(),
+                               getOperand(1));
+  return {};
+}
+
+Values
+cuda::emitScalars(Emitter &emitter, Block &body, IRMapping &scalars,
+                  function_ref<Value(kernel::ReadOp, ArrayRef<Value>)> read) {
+  auto lookUp = [&](ValueRange values) -> Values {
+    return llvm::map_to_vector(
+        values, [&](Value value) { return scalars.lookup(value); });
+  };
+  for (Operation &op : body.without_terminator()) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      scalars.map(loop.getResults(),
+                  emitter.loop(*getConstantIntValue(loop.getUpperBound()),
+                               lookUp(loop.getInitArgs()),
+                               [&](Int index, const Values &carried) {
+                                 scalars.map(loop.getInductionVar(),
+                                             index.materialize(emitter));
+                                 scalars.map(loop.getRegionIterArgs(), carried);
+                                 return emitScalars(emitter, *loop.getBody(),
+                                                    scalars, read);
+                               }));
+    else if (auto element = dyn_cast<kernel::ReadOp>(op))
+      scalars.map(element.getResult(),
+                  read(element, lookUp(element.getIndices())));
+    else if (Value value = emitSpecial(emitter, &op, scalars))
+      scalars.map(op.getResult(0), value);
+    else
+      emitter.clone(op, scalars)->setLoc(emitter.getLoc());
+  }
+  return lookUp(body.getTerminator()->getOperands());
+}
+
+Epilogue::Epilogue(Emitter &emitter, const Operands &operands, int64_t columns)
+    : emitter(emitter), operands(operands) {
+  for (const View &extra : operands.extras) {
+    extras.emplace_back();
+    if (extra.buffer)
+      extras.back().emplace(emitter, extra, operands.axis, columns);
+  }
+  for (const View &output : operands.outputs)
+    outputs.emplace_back(emitter, output, operands.axis, columns);
+}
+
+Values Epilogue::evaluate(ArrayRef<Value> arguments) {
+  if (!operands.epilogue)
+    return Values(arguments);
+  IRMapping mapping;
+  mapping.map(operands.epilogue->getArguments(), arguments);
+  return emitScalars(emitter, *operands.epilogue, mapping);
+}
+
+int64_t Epilogue::countWords(int64_t width) const {
+  int64_t words = 0;
+  for (const View &extra : operands.extras) {
+    if (!extra.buffer)
+      continue;
+    int64_t perWord =
+        extra.getElementBytes() > 1
+            ? 1
+            : extra.getAccessWidth(operands.axis, std::min<int64_t>(width, 4));
+    words += extra.strides[operands.axis] == 0 ? 1 : width / perWord;
+  }
+  return words;
+}
+
+Epilogue::Run Epilogue::begin(Int row, Int column, int64_t width,
+                              Value condition) {
+  Run run{row, column, condition, width, SmallVector<Values>(extras.size())};
+  for (auto [index, extra] : llvm::enumerate(extras)) {
+    if (!extra)
+      continue;
+    Int offset = extra->getRowOffset(row);
+    Values &values = loaded[{index, offset.materialize(emitter),
+                             column.materialize(emitter)}];
+    if (values.empty())
+      values = extra->fetch(offset, column, width);
+    run.extras[index] = values;
+  }
+  return run;
+}
+
+SmallVector<Values> Epilogue::compute(const Run &run, ArrayRef<Value> reduced) {
+  SmallVector<Values> elements = run.extras, results;
+  for (auto [extra, values] : llvm::zip_equal(extras, elements))
+    if (extra)
+      values = extra->unpack(values, run.width);
+  for (int64_t i : llvm::seq(run.width)) {
+    Values arguments;
+    if (!reduced.empty())
+      arguments.push_back(reduced[i]);
+    for (const Values &values : elements)
+      arguments.push_back(values[i]);
+    Values yielded = evaluate(arguments);
+    results.resize(yielded.size());
+    for (auto [values, value] : llvm::zip_equal(results, yielded))
+      values.push_back(value);
+  }
+  return results;
+}
+
+void Epilogue::finish(const Run &run, ArrayRef<Value> reduced) {
+  SmallVector<Values> results = compute(run, reduced);
+  for (auto [output, place] : llvm::zip_equal(outputs, operands.outputs))
+    output.store(output.getRowOffset(run.row), run.column,
+                 results[place.result], run.condition);
+}

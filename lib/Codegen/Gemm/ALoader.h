@@ -1,0 +1,62 @@
+// Where a block gets its rows of A from.
+
+#ifndef QFUSE_LIB_CODEGEN_GEMM_ALOADER_H
+#define QFUSE_LIB_CODEGEN_GEMM_ALOADER_H
+
+#include "Copier.h"
+#include "GemmBlock.h"
+
+namespace qfuse::cuda {
+
+class ALoader {
+public:
+  explicit ALoader(const GemmBlock &block)
+      : block(block), emitter(block.emitter), gemm(block.gemm),
+        tile(block.tile) {}
+  virtual ~ALoader() = default;
+
+  /// The shared memory that it takes before the ring of stages, and at the
+  /// start of each stage.
+  virtual int64_t getResidentBytes() const { return 0; }
+  virtual int64_t getStageBytes() const { return 0; }
+  /// After how many steps the taps repeat, one row of the filter further down.
+  /// 0 if they do not.
+  virtual int64_t getPeriod() const { return 0; }
+
+  /// Readies the stages that will be used, before any copy into them.
+  virtual void prepare(llvm::ArrayRef<int64_t> /*stageOffsets*/) {}
+  /// Fills the resident part, while the copies of the first stages fly.
+  virtual void fill() {}
+  /// Starts the copies for step `step + periods * getPeriod()`. A last step
+  /// that is not full must be a constant.
+  virtual void copy(Int /*step*/, Int /*periods*/, int64_t /*stageOffset*/) {}
+  /// This lane's part of one round: four words for each 16 rows, or for floats
+  /// eight values for each of its own rows.
+  virtual Values loadFragments(int64_t step, int64_t round,
+                               int64_t stageOffset) = 0;
+
+  struct Row {
+    /// Some row of the outputs, and whether it is the one that was asked for.
+    Int index;
+    mlir::Value exists;
+  };
+  /// The output row of a row of the tile.
+  virtual Row locate(Int row) {
+    Row found{block.rowTile * tile.rows + row};
+    if (gemm.getRows() % tile.rows != 0)
+      found = {min(found.index, gemm.getRows() - 1),
+               emitter.isBelow(found.index, gemm.getRows())};
+    found.index = found.index + block.product * gemm.getRows();
+    return found;
+  }
+
+protected:
+  const GemmBlock &block;
+  Emitter &emitter;
+  const Gemm &gemm;
+  const Tile &tile;
+};
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_LIB_CODEGEN_GEMM_ALOADER_H

@@ -1,0 +1,67 @@
+// The host function, and the kernels and constants that it refers to.
+
+#ifndef QFUSE_LIB_CODEGEN_PROGRAM_H
+#define QFUSE_LIB_CODEGEN_PROGRAM_H
+
+#include "Emitter.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "qfuse/Dialect/Ops.h"
+
+namespace qfuse::cuda {
+
+struct LaunchKind {
+  /// Several are joined by "+".
+  std::string family;
+  /// For a matrix product: the name of its tile, and what decides the best
+  /// tile.
+  std::string tile, problem;
+  bool onTensorCores = false;
+};
+
+/// Builds, beside a model's function, the one that will replace it.
+class Program {
+public:
+  explicit Program(mlir::func::FuncOp model);
+
+  /// The buffer of one of the model's arguments.
+  mlir::Value getInput(unsigned index) { return host.getArgument(index); }
+  View allocate(mlir::Type tensor, std::optional<unsigned> packed);
+  View allocateBytes(int64_t bytes);
+  /// With `isState`, kernels write it too, and must leave it as they found it.
+  View addBytes(llvm::ArrayRef<char> bytes, bool isState = false);
+  template <typename T>
+  View addConstant(llvm::ArrayRef<T> values, bool isState = false) {
+    return addBytes({reinterpret_cast<const char *>(values.data()),
+                     values.size() * sizeof(T)},
+                    isState);
+  }
+  View addConstant(ConstantOp constant, std::optional<unsigned> packed);
+
+  /// Takes the kernel out of `emitter`. Equal kernels are kept once.
+  void launch(Emitter &emitter, int64_t blocks, const LaunchKind &kind,
+              mlir::Location location);
+
+  /// Adds a result after the model's own.
+  void addResult(mlir::Type tensor, const llvm::Twine &name);
+  void dropResults();
+  /// Returns the row-major `outputs` and erases the model.
+  void finish(llvm::ArrayRef<View> outputs);
+
+private:
+  mlir::Value getIndex(int64_t value);
+  /// The first `bytes` of `view`.
+  mlir::Value getBytes(const View &view, int64_t bytes);
+  mlir::SymbolRefAttr addKernel(Emitter &emitter, const LaunchKind &kind);
+
+  mlir::func::FuncOp model, host;
+  /// Insert before the host function, and at its end.
+  mlir::ImplicitLocOpBuilder symbols, builder;
+  llvm::DenseMap<int64_t, mlir::Value> indices;
+  unsigned numConstants = 0, numKernels = 0;
+  /// Kernel functions by the hash of their ops.
+  llvm::DenseMap<llvm::hash_code, llvm::SmallVector<mlir::Operation *>> kernels;
+};
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_LIB_CODEGEN_PROGRAM_H

@@ -1,0 +1,28 @@
+// The command that writes statistics.
+
+#include "Job.h"
+#include "qfuse/Driver/Driver.h"
+#include "qfuse/Support/Files.h"
+
+using namespace mlir;
+using namespace qfuse;
+using llvm::Error;
+using llvm::Expected;
+
+Expected<uint64_t> qfuse::calibrateModel(StringRef input, StringRef output,
+                                         Host &host,
+                                         ArrayRef<std::string> shards) {
+  Job job(input, {.stats = llvm::to_vector(shards)}, &host);
+  if (Error error = job.open())
+    return error;
+  if (!job.calibration.encodings.empty())
+    return createStringError(
+        "only statistics can be merged, and not encodings");
+  if (!job.reference && shards.empty())
+    return createStringError("calibrating needs --data or --ranges");
+  if (Error error = job.reference ? job.collect() : Error::success())
+    return error;
+  if (Error error = writeText(output, job.calibration.statistics.toJson()))
+    return error;
+  return job.calibration.statistics.samples;
+}

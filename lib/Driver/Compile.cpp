@@ -1,0 +1,99 @@
+// The command that writes an engine.
+
+#include "qfuse/Driver/Compile.h"
+
+#include "Float16.h"
+#include "Repair.h"
+#include "Verification.h"
+#include "qfuse/Support/Files.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace qfuse;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+
+namespace {
+/// An engine that gains a plan at a time.
+struct GrowingEngine {
+  LogicalResult add(ModuleOp module, const CompileOptions &given);
+  Error write(StringRef output, Report &report) const;
+
+  std::optional<runtime::Engine> engine;
+  EngineInfo info;
+};
+} // namespace
+
+LogicalResult GrowingEngine::add(ModuleOp module, const CompileOptions &given) {
+  module.getContext()->enableMultithreading();
+  CudaOptions options = given.cuda;
+  if (given.tuning && failed(tune(module, *given.tuning, options)))
+    return failure();
+  EngineInfo own;
+  FailureOr<runtime::Engine> compiled = compileToEngine(module, options, &own);
+  if (failed(compiled))
+    return failure();
+  if (engine)
+    addPlan(*engine, info, std::move(*compiled), own);
+  else
+    std::tie(engine, info) = std::pair(std::move(*compiled), std::move(own));
+  return success();
+}
+
+Error GrowingEngine::write(StringRef output, Report &report) const {
+  for (auto [kind, launch] : llvm::zip_equal(info.launches, engine->launches))
+    report.launches.push_back({kind.family, launch.label, kind.onTensorCores});
+  if (!info.ptxasFailure.empty())
+    report.refusals.push_back(
+        {"assemble:ptxas", "compile", "refused",
+         "the engine holds PTX alone, which the driver assembles when it loads "
+         "the engine: " +
+             info.ptxasFailure});
+  report.arenaBytes = engine->arenaBytes;
+  report.liveBytes = info.liveBytes;
+  try {
+    engine->save(output.str());
+  } catch (const runtime::Error &error) {
+    return createStringError(Twine(error.what()));
+  }
+  report.outputBytes = getFileSize(output);
+  return Error::success();
+}
+
+Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
+                                     const CompileOptions &options) {
+  Job job(input, options.pipeline, options.host);
+  job.import = options.import;
+  if (Error error = job.prepare(options))
+    return error;
+  // The samples may have other shapes than the engine, so the file that is
+  // judged keeps its own.
+  Report judged;
+  if (job.verifies)
+    if (Error error =
+            repairVerified(job, options.maxError, [](ModuleOp, Report &) {
+              return Error::success();
+            }).moveInto(judged))
+      return error;
+  GrowingEngine engine;
+  auto compile = [&](ModuleOp module, Report &report) {
+    static_cast<Judgement &>(report) = judged;
+    if (options.cuda.float16)
+      keepLargeValuesInFloat32(module, job.calibration, report);
+    return captureError(module.getContext(),
+                        [&] { return engine.add(module, options); });
+  };
+  Expected<Report> report = job.run({}, compile, /*forEngine=*/true);
+  if (!report)
+    return report;
+  for (const auto &shapes : options.otherShapes) {
+    job.import.inputShapes = shapes;
+    if (Error error = job.run({}, compile, /*forEngine=*/true).takeError())
+      return error;
+  }
+  if (Error error = engine.write(output, *report))
+    return error;
+  return report;
+}
+

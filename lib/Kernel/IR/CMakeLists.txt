@@ -1,0 +1,4 @@
+qfuse_add_library(QFuseKernel
+  Ops.cpp
+  LINK QFuseDialect
+  DEPENDS QFuseKernelIncGen)

@@ -1,0 +1,74 @@
+// Deciding where each tensor is stored, from the model's results backwards.
+
+#ifndef QFUSE_LIB_KERNEL_SCHEDULE_DESTINATIONS_H
+#define QFUSE_LIB_KERNEL_SCHEDULE_DESTINATIONS_H
+
+#include "Layouts.h"
+#include "Codegen/Program.h"
+
+namespace qfuse::cuda {
+
+/// An op that only moves data hands the places where its result is wanted on to
+/// its inputs, so that the kernels before it store there. That makes concats,
+/// upsampling and the layout of the model's results free.
+class Destinations {
+public:
+  struct Needs {
+    /// The places that the op which defines the value has yet to fill.
+    llvm::SmallVector<View, 1> destinations;
+    /// Whether anything reads the value, or a view of it.
+    bool isRead = false;
+    /// A place that earlier ops fill and that suits those readers.
+    std::optional<View> storage;
+  };
+
+  Destinations(mlir::Block &body, const Layouts &layouts, Program &program,
+            bool allowsHalves);
+
+  const Needs &getNeeds(mlir::Value value) { return needs[value]; }
+  llvm::ArrayRef<View> getResults() const { return results; }
+  /// Where a layer finds an operand in half precision, if it is to.
+  std::optional<View> getHalves(mlir::Value value) const {
+    return halves.lookup(value);
+  }
+  /// Whether the readers of `value` can use `view` as well as a buffer of its
+  /// own.
+  bool suits(const View &view, mlir::Value value) const;
+
+  /// The part of `whole` that each of `parts` is, along `axis`.
+  static llvm::SmallVector<View> cut(const View &whole, unsigned axis,
+                                     mlir::ValueRange parts);
+
+private:
+  using Inverse = llvm::function_ref<llvm::SmallVector<View>(const View &)>;
+
+  void visit(mlir::Operation *op);
+  View allocateHalves(mlir::Value value);
+  void visitLayer(mlir::Operation *op);
+  void visitConcat(ConcatOp concat);
+  void visitSplit(SplitOp split);
+  void visitReshape(ReshapeOp reshape);
+  void visitGather(kernel::GatherOp gather);
+  /// For an op with one input and one result. `invert` gives the places of the
+  /// input that make up a place of the result, or none if there are none.
+  void handOn(mlir::Operation *op, Inverse invert);
+  void addDestination(mlir::Value value, View view);
+
+  const Layouts &layouts;
+  Program &program;
+  bool allowsHalves;
+  llvm::DenseMap<mlir::Value, Needs> needs;
+  llvm::DenseMap<mlir::Value, std::optional<View>> halves;
+  /// The values that kernels write, themselves or through ops that move them.
+  llvm::DenseSet<mlir::Value> computed;
+  llvm::SmallVector<View> results;
+};
+
+/// Whether `op` is a convolution or a matrix product.
+bool isLayer(mlir::Operation *op);
+/// Whether the weight of such an op is packed at compile time.
+bool hasPackedWeight(mlir::Operation *layer);
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_LIB_KERNEL_SCHEDULE_DESTINATIONS_H

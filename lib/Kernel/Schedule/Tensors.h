@@ -1,0 +1,63 @@
+// Where each tensor of a model is, as the kernels before it have left it.
+
+#ifndef QFUSE_LIB_KERNEL_SCHEDULE_TENSORS_H
+#define QFUSE_LIB_KERNEL_SCHEDULE_TENSORS_H
+
+#include "Launches.h"
+#include "Destinations.h"
+
+namespace qfuse::cuda {
+
+/// Carries out a plan of destinations in the order of the model. Ops that only move data
+/// become arithmetic on views where they can, and copies where they cannot.
+class Tensors {
+public:
+  Tensors(const Layouts &layouts, Destinations &places, Program &program,
+          Launches &launches)
+      : layouts(layouts), places(places), program(program),
+        launches(launches) {}
+
+  /// Where the readers of `value` find it.
+  View getView(mlir::Value value);
+  void setView(mlir::Value value, View view);
+  /// A copy of `view` with another layout. It is made once.
+  View relayOut(mlir::Value value, const View &view,
+                std::optional<unsigned> packed, mlir::Location location);
+  void copy(const View &from, const View &to, mlir::Location location);
+
+  /// Fills in the outputs of a kernel that computes `results`, and their axis
+  /// unless `axis` is given. It reads `inputs` element by element.
+  Operands place(mlir::ValueRange results, std::optional<unsigned> axis,
+                 llvm::ArrayRef<View> inputs);
+  /// Adds the extra inputs and the epilogue of `op` to operands that have their axis.
+  /// With `keepsColumns`, constants along that axis become `columnExtras`.
+  void addExtraInputs(Operands &operands, kernel::KernelOpInterface op,
+                bool keepsColumns = false);
+
+  /// Whether some place holds `value`, as it does unless it was fused away.
+  bool has(mlir::Value value) const { return views.contains(value); }
+  /// Gives the results of `op` their views, if it only moves data and they need
+  /// no kernel.
+  bool move(mlir::Operation *op);
+  /// Copies `value` to the places that want it and that no kernel has filled.
+  void finish(mlir::Value value);
+
+private:
+  void split(SplitOp op);
+  void reshape(ReshapeOp op);
+  bool slice(kernel::GatherOp op);
+
+  const Layouts &layouts;
+  Destinations &places;
+  Program &program;
+  Launches &launches;
+  llvm::DenseMap<mlir::Value, View> views;
+  /// For the results of kernels, the destinations that are left.
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<View, 1>> unfilled;
+  /// By the bytes of an element and the packed axis, with -1 for row-major.
+  llvm::DenseMap<std::tuple<mlir::Value, int64_t, int>, View> copies;
+};
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_LIB_KERNEL_SCHEDULE_TENSORS_H

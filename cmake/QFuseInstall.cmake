@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 get_property(exported GLOBAL PROPERTY QFUSE_LIBRARIES)
 foreach(name QFuseOptions QFuseMLIR QFuseONNXSchema QFusePlugin ptxsim
-             qfuse-opt qfuse-run qfuse-translate)
+             qfuse-lsp-server qfuse-opt qfuse-run qfuse-translate)
   if(TARGET ${name})
     list(APPEND exported ${name})
   endif()

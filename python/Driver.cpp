@@ -1,6 +1,6 @@
 // The driver's commands, and a host that is a Python object.
 
-#include "qfuse/Driver/Driver.h"
+#include "qfuse/Driver/Compile.h"
 
 #include "Bindings.h"
 

@@ -20,7 +20,7 @@ find_program(QFUSE_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRE
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_custom_target(check-qfuse-lit
   COMMAND ${QFUSE_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DIR}
-  DEPENDS qfuse-opt QFusePlugin qfuse-generated-docs
+  DEPENDS qfuse-lsp-server qfuse-opt QFusePlugin qfuse-generated-docs
   USES_TERMINAL)
 add_dependencies(check-qfuse check-qfuse-lit)
 

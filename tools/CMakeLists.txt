@@ -1,3 +1,4 @@
+add_subdirectory(qfuse-lsp-server)
 add_subdirectory(qfuse-opt)
 add_subdirectory(qfuse-plugin)
 if(QFUSE_ENABLE_CUDA)

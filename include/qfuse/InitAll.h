@@ -5,9 +5,12 @@
 
 namespace mlir {
 class DialectRegistry;
+class OpPassManager;
 } // namespace mlir
 
 namespace qfuse {
+
+struct PipelineOptions;
 
 /// Adds the dialects, and the models of upstream's ops.
 void registerAllDialects(mlir::DialectRegistry &registry);
@@ -15,6 +18,11 @@ void registerAllDialects(mlir::DialectRegistry &registry);
 /// Makes the passes, the pipeline and the conversions that need MLIR alone
 /// available by name. Calling it again does nothing.
 void registerAllPasses();
+
+/// Adds `--qfuse-optimize-linalg` to a pass manager on modules: raising from
+/// TOSA and linalg, `--qfuse-optimize`, and lowering to linalg.
+void buildOptimizeLinalgPipeline(mlir::OpPassManager &manager,
+                                 const PipelineOptions &options);
 
 } // namespace qfuse
 

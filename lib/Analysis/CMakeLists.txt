@@ -11,4 +11,4 @@ qfuse_add_library(QFuseAnalysis
   ScaleClasses.cpp
   Unmodelled.cpp
   WeightPairs.cpp
-  LINK QFuseCalibration QFusePolicy QFuseRaiseONNX)
+  LINK QFuseCalibration QFusePolicy QFuseRaiseONNX QFuseUpstream)

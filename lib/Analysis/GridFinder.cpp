@@ -180,7 +180,8 @@ GridFinder::Choice GridFinder::find(Value value, GridKind gridKind,
       headroom != 0 && !isBounded(value)) {
     auto [low, high] = choice.grid.getChannel().getRange();
     float factor = 1 + headroom / 100.F;
-    if (Grid grid = gridKind.cover({low * factor, high * factor}, value.getType()))
+    if (Grid grid =
+            gridKind.cover({low * factor, high * factor}, value.getType()))
       choice = {grid, choice.reason + ", with headroom"};
   }
   // A step to spare keeps the flat part of an activation flat after rounding.
@@ -188,8 +189,8 @@ GridFinder::Choice GridFinder::find(Value value, GridKind gridKind,
   Range useful = getUsefulRange(value);
   Grid narrow =
       gridKind.cover({std::max(wide.getRange().low, useful.low - wide.scale),
-                   std::min(wide.getRange().high, useful.high + wide.scale)},
-                  value.getType());
+                      std::min(wide.getRange().high, useful.high + wide.scale)},
+                     value.getType());
   if (narrow && narrow.getChannel().scale < 0.95 * wide.scale)
     return {narrow, choice.reason + ", less where its activation is flat"};
   return choice;

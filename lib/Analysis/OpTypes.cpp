@@ -4,31 +4,16 @@
 
 #include "qfuse/Analysis/Plan.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace qfuse;
 
 std::string qfuse::getOpType(Operation *op) {
+  StringRef known = getOnnxOpType(op);
   std::string type =
-      TypeSwitch<Operation *, StringRef>(op)
-          .Case<OpaqueOp, PickOp>([](auto node) { return node.getOpType(); })
-          .Case([](MatMulOp matmul) {
-            return matmul.getBias() || matmul.getTransposeInput() ||
-                           matmul.getTransposeWeight()
-                       ? "gemm"
-                       : "matmul";
-          })
-          .Case([](ClampOp clamp) {
-            return clamp.getBounds().low == 0 && !clamp.getMax() ? "relu"
-                                                                 : "clip";
-          })
-          .Case([](AvgPoolOp) { return "averagepool"; })
-          .Case([](BatchNormOp) { return "batchnormalization"; })
-          .Case([](GlobalAvgPoolOp) { return "globalaveragepool"; })
-          .Case([](SiluOp) { return "mul"; })
-          .Default(op->getName().stripDialect())
-          .lower();
+      (known.empty() ? op->getName().stripDialect() : known).lower();
   llvm::erase(type, '_');
   return type;
 }

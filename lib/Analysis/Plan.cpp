@@ -9,6 +9,7 @@ using namespace qfuse;
 
 static bool makesFloats(Operation *op) {
   return op->getNumResults() > 0 &&
+         isa<TensorType>(op->getResult(0).getType()) &&
          isa<FloatType>(getElementTypeOrSelf(op->getResult(0)));
 }
 
@@ -24,8 +25,9 @@ Plan::Plan(Block &block, const Target &target) : block(block), target(target) {
   for (auto op : block.getOps<PointwiseOpInterface>())
     for (Value value : op->getOperands())
       if (auto producer = value.getDefiningOp<PointwiseOpInterface>();
-          producer && !groupSizes.contains(producer) && value.hasOneUse() &&
-          canFollow(op, value))
+          producer && target.fuses(producer->getName()) &&
+          producer->getBlock() == &block && !groupSizes.contains(producer) &&
+          value.hasOneUse() && canFollow(op, value))
         predecessors.try_emplace(op, value);
   for (Operation &op : block) {
     Group group = isa<WeightedOpInterface>(op) ? std::move(layered[&op])
@@ -41,7 +43,7 @@ bool Plan::canFollow(Operation *reader, Value value) const {
   return reader->getBlock() == &block && !groupSizes.contains(reader) &&
          predecessors.lookup_or(reader, value) == value &&
          reader->getNumResults() == 1 && makesFloats(reader) &&
-         !isa<WeightedOpInterface>(reader) &&
+         isMemoryEffectFree(reader) && !isa<WeightedOpInterface>(reader) &&
          // A kernel computes each element once, so it cannot broadcast its own.
          (!isa<PointwiseOpInterface>(reader) ||
           succeeded(verifyCompatibleShape(value.getType(),
@@ -51,7 +53,7 @@ bool Plan::canFollow(Operation *reader, Value value) const {
 /// Claims the longest chain from `head` that some pattern accepts.
 Plan::Group Plan::grow(Operation *head) {
   if (!target.fuses(head->getName()) || head->getNumResults() != 1 ||
-      !makesFloats(head))
+      !makesFloats(head) || !isMemoryEffectFree(head))
     return {};
   ArrayRef<FusionPattern> patterns = target.supergroups;
   using States = SmallVector<FusionPattern::State, 8>;

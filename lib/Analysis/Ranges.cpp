@@ -37,8 +37,13 @@ bool qfuse::isShield(Operation *op) {
 
 Ranges::Ranges(const Plan &plan) {
   Block &block = plan.getBlock();
-  for (Operation &op : block)
+  for (Operation &op : block) {
+    for (Value operand : op.getOperands())
+      if (auto outer = operand.getDefiningOp<DequantizeOp>();
+          outer && outer->getBlock() != &block)
+        visitForward(plan, outer);
     visitForward(plan, &op);
+  }
 
   for (Operation &op : llvm::reverse(block)) {
     for (Value result : op.getResults())

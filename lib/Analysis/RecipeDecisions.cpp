@@ -132,7 +132,8 @@ void Resolver::addConstant(OpOperand &operand) {
     auto commuting = dyn_cast<CommutingOpInterface>(op);
     bool isData =
         commuting ? llvm::is_contained(commuting.getDataOperands(), &operand)
-                  : isa<PointwiseOpInterface, WeightedOpInterface>(op);
+                  : isa<PointwiseOpInterface, WeightedOpInterface>(op) &&
+                        !isa<MathOp>(op);
     if (isData && (recipe.isModelInputQuantized || rule.isInputQuantized))
       decisions.constants[&operand] = {rule.isSymmetric.value_or(
           recipe.defaults.isSymmetric.value_or(false))};
@@ -177,6 +178,7 @@ FailureOr<RecipeDecisions> Resolver::resolve() {
   return std::move(decisions);
 }
 
-FailureOr<RecipeDecisions> qfuse::findRecipeDecisions(Block &block, const Recipe &recipe) {
+FailureOr<RecipeDecisions> qfuse::findRecipeDecisions(Block &block,
+                                                      const Recipe &recipe) {
   return Resolver(block, recipe).resolve();
 }

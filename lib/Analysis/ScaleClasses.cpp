@@ -7,6 +7,7 @@
 
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Upstream/StorageOpInterface.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -65,8 +66,15 @@ static bool isSeenAsIntegers(Value codes) {
     auto op = dyn_cast<CommutingOpInterface>(use.getOwner());
     return isa<DequantizeOp>(use.getOwner()) ||
            readsOnlyShape(use.getOwner()) ||
-           (op && Grid::of(op->getResult(0)) == Grid::of(codes));
+           (op && op->getBlock() == codes.getParentBlock() &&
+            Grid::of(op->getResult(0)) == Grid::of(codes));
   };
+  // A class ends with its block, so what crosses that edge keeps its grid.
+  if (auto op = codes.getDefiningOp<CommutingOpInterface>();
+      op && llvm::any_of(op.getDataOperands(), [&](OpOperand *operand) {
+        return operand->get().getParentBlock() != op->getBlock();
+      }))
+    return true;
   return !llvm::all_of(codes.getUses(), follows) ||
          !isa_and_present<QuantizeOp, CommutingOpInterface>(
              codes.getDefiningOp());
@@ -84,7 +92,8 @@ static bool isPinned(Value codes) {
 }
 
 /// Sets the grid of `scaleClass`, or its refusal.
-static void chooseGrid(ScaleClass &scaleClass, double maxLostBits) {
+static void chooseGrid(ScaleClass &scaleClass, const Target &target) {
+  double maxLostBits = target.maxLostBits;
   Range range = {0, 0};
   Quantizer widest = Grid::of(scaleClass.codes.front()).getChannel();
   float finest = widest.scale;
@@ -119,8 +128,12 @@ static void chooseGrid(ScaleClass &scaleClass, double maxLostBits) {
   }
 
   Grid grid = Grid::perTensor(floatType.getContext(), chosen);
+  // The others would be converted to the target's kind of grid again.
+  bool isUnfit = target.activationType && chosen.storage.bits == 8 &&
+                 (chosen.storage.isSigned != target.activationType->isSigned ||
+                  (target.symmetricActivations && !chosen.isSymmetric()));
   if (llvm::any_of(scaleClass.codes, [&](Value codes) {
-        return Grid::of(codes) != grid && isPinned(codes);
+        return (isUnfit || Grid::of(codes) != grid) && isPinned(codes);
       }))
     scaleClass.refusal = "one of its tensors is read or written as plain "
                          "integers, which fixes its scale";
@@ -141,13 +154,18 @@ void ClassFinder::joinThroughCommutingOps() {
     if (Grid::of(first) && op.getDataOperands().size() > 1)
       codeJoins.push_back(op);
   }
+  for (auto op : plan.getBlock().getOps<StorageOpInterface>())
+    for (Value data : op.getData())
+      if (isa<FloatType>(getElementTypeOrSelf(data)) && !isConstant(data))
+        sets.unionSets(op->getResult(0), data);
   for (Operation *join : codeJoins)
     if (!joinedCodes.contains(join->getResult(0)))
       joinedCodes.insert_range(sets.members(join->getResult(0)));
 }
 
 void ClassFinder::addToRegion(Value floats) {
-  if (!isa<FloatType>(getElementTypeOrSelf(floats)) || isConstant(floats))
+  if (!isa<TensorType>(floats.getType()) ||
+      !isa<FloatType>(getElementTypeOrSelf(floats)) || isConstant(floats))
     return;
   FloatRegion &region = regions[getLeader(floats)];
   if (auto dequantize = floats.getDefiningOp<DequantizeOp>()) {
@@ -157,6 +175,9 @@ void ClassFinder::addToRegion(Value floats) {
                  plan.getMovable(floats.getDefiningOp())) {
     if (op.getDataOperands().size() > 1)
       region.joins.push_back(op);
+  } else if (auto foreign = floats.getDefiningOp<StorageOpInterface>()) {
+    if (foreign.getData().size() > 1)
+      region.joins.push_back(foreign);
   } else {
     region.isComputed = true;
   }
@@ -234,7 +255,7 @@ SmallVector<ScaleClass> qfuse::findScaleClasses(const Plan &plan) {
   SmallVector<ScaleClass> classes = ClassFinder(plan).find();
   llvm::erase_if(classes, hasOneGrid);
   for (ScaleClass &scaleClass : classes)
-    chooseGrid(scaleClass, plan.getTarget().maxLostBits);
+    chooseGrid(scaleClass, plan.getTarget());
   return classes;
 }
 

@@ -1,6 +1,7 @@
 // What can be told of opaque ops by their names and attributes.
 
 #include "qfuse/Analysis/Unmodelled.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -25,12 +26,12 @@ static bool isInOtherFormat(Value value) {
       continue;
     }
     Operation *op = value.getDefiningOp();
-    auto opaque = dyn_cast<OpaqueOp>(op);
-    StringRef type = opaque ? opaque.getOpType() : "";
-    if (type.contains("Dequantize"))
+    if (isOpaqueDequantize(op))
       return true;
+    auto math = dyn_cast<MathOp>(op);
     if (op->getNumOperands() == 0 ||
-        !(isa<CommutingOpInterface>(op) || type == "Cast"))
+        !(isa<CommutingOpInterface>(op) ||
+          (math && math.getKind() == MathKind::Cast)))
       return false;
     value = op->getOperand(0);
   }

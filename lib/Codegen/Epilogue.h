@@ -24,8 +24,8 @@ struct Operands {
   /// The axis of the columns. No output has channel padding on another.
   unsigned axis = 0;
 
-  /// The extra inputs that are constants with one word per column, by index. They have
-  /// no buffer, since the kernel itself supplies them.
+  /// The extra inputs that are constants with one word per column, by index.
+  /// They have no buffer, since the kernel itself supplies them.
   llvm::SmallVector<std::pair<size_t, std::vector<int32_t>>> columnExtras;
 
   /// Every `step`th index from `begin` on of another axis than the columns'.
@@ -59,15 +59,15 @@ public:
     Int row, column;
     mlir::Value condition;
     int64_t width;
-    /// Each extra input as it was fetched. For those without a buffer, the kernel must
-    /// set an element for each column.
+    /// Each extra input as it was fetched. For those without a buffer, the
+    /// kernel must set an element for each column.
     llvm::SmallVector<Values> extras;
   };
 
   /// How many registers the fetched extra inputs of a run take.
   int64_t countWords(int64_t width) const;
-  /// Fetches the extra inputs of a run. `row` must exist, but nothing will be stored
-  /// unless `condition`.
+  /// Fetches the extra inputs of a run. `row` must exist, but nothing will be
+  /// stored unless `condition`.
   Run begin(Int row, Int column, int64_t width, mlir::Value condition);
   /// The run of each result, from its reductions if the kernel has any.
   llvm::SmallVector<Values> compute(const Run &run,
@@ -82,7 +82,8 @@ private:
   const Operands &operands;
   llvm::SmallVector<std::optional<Accessor>> extras;
   llvm::SmallVector<Accessor> outputs;
-  /// By extra input, row offset and column, so that rows share per-channel values.
+  /// By extra input, row offset and column, so that rows share per-channel
+  /// values.
   llvm::DenseMap<std::tuple<size_t, mlir::Value, mlir::Value>, Values> loaded;
 };
 

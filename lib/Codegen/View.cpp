@@ -194,7 +194,7 @@ SmallVector<Dimension> cuda::collapse(ArrayRef<Dimension> dimensions) {
 }
 
 FailureOr<WindowAxes> cuda::getWindowAxes(Operation *op, const View &input,
-                                  WindowAttr window) {
+                                          WindowAttr window) {
   // With tensors of at most 2^30 bytes, this keeps every offset within i32.
   constexpr int64_t maxPaddingBytes = 1 << 28;
   WindowAxes windowAxes;

@@ -98,8 +98,8 @@ struct WindowAxis {
 using WindowAxes = std::array<WindowAxis, 2>;
 
 /// Reports an error on `op` if kernels cannot move `window` over `input`.
-mlir::FailureOr<WindowAxes> getWindowAxes(mlir::Operation *op, const View &input,
-                                  WindowAttr window);
+mlir::FailureOr<WindowAxes> getWindowAxes(mlir::Operation *op,
+                                          const View &input, WindowAttr window);
 
 } // namespace qfuse::cuda
 

@@ -1,5 +1,6 @@
 add_subdirectory(Kernels)
 add_subdirectory(Linalg)
+add_subdirectory(FromUpstream)
 add_subdirectory(Quant)
 if(QFUSE_ENABLE_CUDA)
   add_subdirectory(GPU)

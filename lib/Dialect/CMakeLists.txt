@@ -2,6 +2,7 @@ qfuse_add_library(QFuseDialect
   Attributes.cpp
   Constants.cpp
   Dialect.cpp
+  Folders.cpp
   Grid.cpp
   Interfaces.cpp
   LayerOps.cpp
@@ -14,6 +15,5 @@ qfuse_add_library(QFuseDialect
   StructureOps.cpp
   TensorOps.cpp
   Traits.cpp
-
   LINK QFuseMLIR QFuseNumerics
   DEPENDS QFuseDialectIncGen)

@@ -2,6 +2,9 @@
 
 #include "qfuse/Dialect/Constants.h"
 
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <bit>
@@ -23,6 +26,78 @@ static Operation *getSource(Value value) {
   return value.getDefiningOp();
 }
 
+bool qfuse::isElided(ElementsAttr elements) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(elements);
+  return resource && !resource.getRawHandle().getBlob();
+}
+
+LogicalResult qfuse::checkNotElided(Operation *root) {
+  return failure(root->walk([](ConstantOp op) -> WalkResult {
+                       if (isElided(op.getValue()))
+                         return op.emitError("the data of this constant was "
+                                             "elided when the IR was printed");
+                       return WalkResult::advance();
+                     })
+                     .wasInterrupted());
+}
+
+ArrayRef<char> qfuse::getBytes(ElementsAttr elements,
+                               SmallVectorImpl<char> &scratch) {
+  assert(!isElided(elements) && "an elided constant has no bytes");
+  if (auto blob = dyn_cast<DenseResourceElementsAttr>(elements))
+    return blob.getData();
+  auto dense = cast<DenseElementsAttr>(elements);
+  scratch.clear();
+  if (dense.getElementType().isInteger(1))
+    llvm::append_range(scratch, dense.getValues<bool>());
+  else if (!dense.isSplat())
+    return dense.getRawData();
+  else
+    for (int64_t i = 0; i < dense.getNumElements(); ++i)
+      llvm::append_range(scratch, dense.getRawData());
+  return scratch;
+}
+
+/// The elements that `op` defines, as their storage type; or null.
+static ElementsAttr getElements(Operation *op) {
+  if (auto own = dyn_cast_if_present<ConstantOp>(op))
+    return isElided(own.getValue()) ? nullptr : own.getValue();
+  if (auto cast = dyn_cast_if_present<quant::StorageCastOp>(op))
+    op = Grid::of(cast.getType()) ? cast.getInput().getDefiningOp() : nullptr;
+  ElementsAttr elements;
+  if (!op || op->getNumResults() != 1 ||
+      !isa<RankedTensorType>(op->getResult(0).getType()) ||
+      !matchPattern(op, m_Constant(&elements)) ||
+      !elements.getElementType().isIntOrFloat())
+    return {};
+  if (auto blob = dyn_cast<DenseResourceElementsAttr>(elements)) {
+    // No verifier has compared the size of another dialect's blob.
+    size_t size =
+        llvm::divideCeil(blob.getType().getElementTypeBitWidth(), CHAR_BIT);
+    return !isElided(blob) && blob.getData().size() == size * elements.size()
+               ? elements
+               : nullptr;
+  }
+  return isa<DenseElementsAttr>(elements) ? elements : nullptr;
+}
+
+ConstantOp qfuse::adoptConstant(OpBuilder &builder, Value value) {
+  Operation *op = value.getDefiningOp();
+  ElementsAttr elements = getElements(op);
+  Type element = getElementTypeOrSelf(value);
+  if (!elements || isa<ConstantOp>(op) ||
+      !(Grid::of(value) ||
+        isa<IntegerType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
+            element)))
+    return {};
+  auto type = cast<RankedTensorType>(value.getType());
+  if (elements.getType() == getStorageType(type))
+    return ConstantOp::create(builder, op->getLoc(), type, elements);
+  SmallVector<char> scratch;
+  return ConstantOp::create(builder, op->getLoc(), type,
+                            getBytes(elements, scratch));
+}
+
 bool qfuse::isConstant(Value value) {
   Operation *op = getSource(value);
   for (unsigned casts = 0;
@@ -32,7 +107,7 @@ bool qfuse::isConstant(Value value) {
       return false;
     op = getSource(op->getOperand(0));
   }
-  return isa_and_present<ConstantOp>(op);
+  return !!getElements(op);
 }
 
 void qfuse::forEachRun(ArrayRef<int64_t> shape, std::optional<unsigned> axis,
@@ -48,9 +123,9 @@ void qfuse::forEachRun(ArrayRef<int64_t> shape, std::optional<unsigned> axis,
 }
 
 template <typename Stored, typename Wanted = Stored>
-static std::vector<Wanted> unpack(ConstantOp op) {
+static std::vector<Wanted> unpack(ElementsAttr elements) {
   SmallVector<char> scratch;
-  ArrayRef<char> bytes = op.getBytes(scratch);
+  ArrayRef<char> bytes = getBytes(elements, scratch);
   std::vector<Wanted> values(bytes.size() / sizeof(Stored));
   for (size_t i = 0; i < values.size(); ++i) {
     Stored value;
@@ -100,8 +175,9 @@ std::optional<std::vector<int32_t>> qfuse::readCodes(Value value) {
         [](const auto &quantizer, float x) { return quantizer.quantize(x); });
   }
 
-  auto constant = cast<ConstantOp>(op);
-  auto [bits, isSigned] = grid.getStorage();
+  ElementsAttr constant = getElements(op);
+  unsigned bits = grid.getStorage().bits;
+  bool isSigned = grid.getStorage().isSigned;
   std::vector<int32_t> codes = bits <= 8 ? unpack<uint8_t, int32_t>(constant)
                                : bits <= 16
                                    ? unpack<uint16_t, int32_t>(constant)
@@ -114,7 +190,8 @@ std::optional<std::vector<int32_t>> qfuse::readCodes(Value value) {
 
 std::optional<std::vector<float>> qfuse::readFloats(Value value) {
   auto type = dyn_cast<FloatType>(getElementTypeOrSelf(value));
-  if (!type || type.getWidth() > 32 || !isConstant(value))
+  if (!type || !llvm::is_contained({16U, 32U}, type.getWidth()) ||
+      !isConstant(value))
     return std::nullopt;
   Operation *op = getSource(value);
   if (auto dequantize = dyn_cast<DequantizeOp>(op)) {
@@ -133,9 +210,9 @@ std::optional<std::vector<float>> qfuse::readFloats(Value value) {
   }
 
   if (type.isF32())
-    return unpack<float>(cast<ConstantOp>(op));
+    return unpack<float>(getElements(op));
   std::vector<float> floats;
-  for (uint16_t bits : unpack<uint16_t>(cast<ConstantOp>(op)))
+  for (uint16_t bits : unpack<uint16_t>(getElements(op)))
     floats.push_back(
         APFloat(type.getFloatSemantics(), APInt(16, bits)).convertToFloat());
   return floats;
@@ -181,19 +258,21 @@ ConstantOp qfuse::createConstant(OpBuilder &builder, Location location,
 }
 
 std::optional<std::vector<int64_t>> qfuse::readIntegers(Value value) {
-  auto constant = value.getDefiningOp<ConstantOp>();
-  auto type = constant
-                  ? dyn_cast<IntegerType>(constant.getValue().getElementType())
-                  : IntegerType();
+  ElementsAttr elements = getElements(value.getDefiningOp());
+  auto type =
+      elements ? dyn_cast<IntegerType>(elements.getElementType()) : nullptr;
   if (!type || type.getWidth() > 64)
     return std::nullopt;
   SmallVector<char> scratch;
-  ArrayRef<char> bytes = constant.getBytes(scratch);
+  ArrayRef<char> bytes = getBytes(elements, scratch);
+  Grid grid = Grid::of(value);
+  bool isSigned = grid ? grid.getStorage().isSigned
+                       : !type.isUnsigned() && type.getWidth() > 1;
   size_t size = llvm::divideCeil(type.getWidth(), 8);
   std::vector<int64_t> integers(bytes.size() / size);
   for (auto [index, integer] : llvm::enumerate(integers)) {
     std::memcpy(&integer, &bytes[index * size], size);
-    if (!type.isUnsigned())
+    if (isSigned)
       integer = llvm::SignExtend64(integer, type.getWidth());
   }
   return integers;
@@ -208,4 +287,26 @@ ConstantOp qfuse::createConstant(OpBuilder &builder, Location location,
   for (auto [index, integer] : llvm::enumerate(integers))
     std::memcpy(&bytes[index * size], &integer, size);
   return ConstantOp::create(builder, location, tensor, bytes);
+}
+
+std::optional<double> qfuse::readSplat(Value value) {
+  ElementsAttr elements = getElements(value.getDefiningOp());
+  if (!elements || elements.empty() || Grid::of(value))
+    return std::nullopt;
+  auto ifAlike = [](const auto &all) -> std::optional<double> {
+    if (!all || !llvm::all_equal(*all))
+      return std::nullopt;
+    return all->front();
+  };
+  if (auto dense = dyn_cast<DenseElementsAttr>(elements)) {
+    if (!dense.isSplat())
+      return std::nullopt;
+    if (isa<FloatType>(dense.getElementType()))
+      return dense.getSplatValue<FloatAttr>().getValueAsDouble();
+  }
+  if (elements.getElementType().isF64())
+    return ifAlike(std::optional(unpack<double>(elements)));
+  return isa<FloatType>(elements.getElementType())
+             ? ifAlike(readFloats(value))
+             : ifAlike(readIntegers(value));
 }

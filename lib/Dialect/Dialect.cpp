@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Transforms/InliningUtils.h"
 #include "qfuse/Dialect/Ops.h"
 
 using namespace mlir;
@@ -48,12 +49,34 @@ struct BytecodeInterface final : BytecodeDialectInterface {
     return nullptr;
   }
 };
+
+/// Any op may be inlined. A supergroup is only ever moved whole.
+struct Inlining final : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool,
+                       IRMapping &) const override {
+    return true;
+  }
+  bool shouldAnalyzeRecursively(Operation *) const override { return false; }
+};
 } // namespace
 
 void QFuseDialect::initialize() {
   registerAttributes();
   registerOps();
-  addInterfaces<AsmInterface, BytecodeInterface>();
+  addInterfaces<AsmInterface, BytecodeInterface, Inlining>();
+}
+
+Operation *QFuseDialect::materializeConstant(OpBuilder &builder,
+                                             Attribute value, Type type,
+                                             Location location) {
+  auto stored = dyn_cast<StoredAttr>(value);
+  auto elements = stored ? stored.getIntegers() : dyn_cast<ElementsAttr>(value);
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!elements || !tensor || elements.getType() != getStorageType(tensor))
+    return nullptr;
+  return ConstantOp::create(builder, location, type, elements);
 }
 
 template <typename Element>
@@ -74,13 +97,22 @@ LogicalResult QFuseDialect::verifyOperationAttribute(Operation *op,
     return op->emitError() << name << " must hold one string per result";
   }
   if (name == ledgerAttrName) {
-    if (isArrayOf<EditAttr>(value))
+    if (isArrayOf<EditAttr>(value) && op->getNumRegions() > 0)
       return success();
-    return op->emitError() << name << " must be an array of edits";
+    return op->emitError()
+           << name << " must be an array of edits, on a module or a function";
   }
-  if (name == normAttrName)
-    return isa<NormAttr>(value) ? success()
-                                : op->emitError() << name << " must be a norm";
+  if (name == normAttrName) {
+    auto norm = dyn_cast<NormAttr>(value);
+    auto type = isa<OpaqueOp>(op) && op->getNumOperands() > 0
+                    ? dyn_cast<RankedTensorType>(op->getOperand(0).getType())
+                    : nullptr;
+    if (norm && type && norm.getFirst() <= norm.getLast() &&
+        norm.getLast() < type.getRank())
+      return success();
+    return op->emitError()
+           << name << " must be a norm over axes of an opaque op's input";
+  }
   if (name == layersAttrName) {
     auto counts = dyn_cast<DenseI64ArrayAttr>(value);
     if (counts && counts.size() == 2 && counts[0] >= 0 && counts[1] >= 0)
@@ -88,6 +120,28 @@ LogicalResult QFuseDialect::verifyOperationAttribute(Operation *op,
     return op->emitError() << name << " must be two counts";
   }
   if (name == perTensorOnlyAttrName || name == keepsFloat32AttrName)
-    return success();
+    return isa<UnitAttr>(value) ? success()
+                                : op->emitError() << name << " takes no value";
   return op->emitError() << "unknown attribute " << name;
+}
+
+static LogicalResult verifyId(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() != QFuseDialect::idAttrName)
+    return op->emitError() << "unknown attribute "
+                           << attribute.getName().getValue();
+  if (!isa<StringAttr>(attribute.getValue()))
+    return op->emitError() << QFuseDialect::idAttrName << " must be a string";
+  return success();
+}
+
+LogicalResult QFuseDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                     unsigned,
+                                                     NamedAttribute attribute) {
+  return verifyId(op, attribute);
+}
+
+LogicalResult
+QFuseDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                          NamedAttribute attribute) {
+  return verifyId(op, attribute);
 }

@@ -45,7 +45,11 @@ Grid Grid::perAxis(MLIRContext *context, ArrayRef<Quantizer> channels,
 }
 
 numerics::Storage Grid::getStorage() const {
-  return {type.getStorageTypeIntegralWidth(), type.isSigned()};
+  numerics::Storage storage{type.getStorageTypeIntegralWidth(),
+                            type.isSigned()};
+  storage.lowTrim = type.getStorageTypeMin() - storage.getTypeMin();
+  storage.highTrim = storage.getTypeMax() - type.getStorageTypeMax();
+  return storage;
 }
 
 std::optional<unsigned> Grid::getAxis() const {
@@ -94,7 +98,8 @@ TensorType qfuse::getStorageType(TensorType type) {
         IntegerType::get(type.getContext(), 8, IntegerType::Unsigned));
   if (!grid)
     return type;
-  auto [bits, isSigned] = grid.getStorage();
+  unsigned bits = grid.getStorage().bits;
+  bool isSigned = grid.getStorage().isSigned;
   return type.cloneWith(std::nullopt,
                         IntegerType::get(type.getContext(), bits,
                                          isSigned ? IntegerType::Signless

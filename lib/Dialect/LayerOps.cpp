@@ -236,7 +236,12 @@ BatchNormOp::inferReturnTypeComponents(MLIRContext *,
                                op.getInput().getType());
     channels = std::max(channels, extents[0]);
   }
-  shapes.emplace_back(cast<ShapedType>(op.getInput().getType()));
+  if (shape.size() > 1)
+    shape[1] = channels;
+  if (hasRank(op.getInput()))
+    shapes.emplace_back(shape);
+  else
+    shapes.emplace_back();
   return success();
 }
 

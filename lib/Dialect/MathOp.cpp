@@ -139,6 +139,26 @@ static Value shift(const Scalars &s) {
   return s.select(fits, s.make<Op>(s.a, s.b), s.number(0, s.a));
 }
 
+template <bool Swaps>
+static Value less(const Scalars &s) {
+  return s.toBoolean(Swaps ? s.isLess(s.b, s.a) : s.isLess(s.a, s.b));
+}
+
+template <bool Swaps>
+static Value lessOrEqual(const Scalars &s) {
+  return s.toBoolean(s.compare(CmpFPredicate::OLE, CmpIPredicate::sle,
+                               CmpIPredicate::ule, Swaps ? s.b : s.a,
+                               Swaps ? s.a : s.b));
+}
+
+static Value isNan(const Scalars &s) {
+  return s.toBoolean(s.make<arith::CmpFOp>(CmpFPredicate::UNO, s.a, s.a));
+}
+
+static Value reciprocal(const Scalars &s) {
+  return s.make<arith::DivFOp>(s.number(1, s.a), s.a);
+}
+
 static Value convert(const Scalars &s) {
   if (s.to.isInteger(1))
     return s.toBoolean(s.isNonzero(s.a));
@@ -163,6 +183,11 @@ static Value convert(const Scalars &s) {
                       : s.make<arith::ExtUIOp>(whole, s.a);
 }
 
+/// Here `from` is the type of the exponent.
+static Value power(const Scalars &s) {
+  return s.make<math::PowFOp>(s.a, convert({s.builder, s.b, s.from, s.to}));
+}
+
 static Function getFunction(MathKind kind) {
   using enum MathKind;
   // clang-format off
@@ -184,6 +209,9 @@ static Function getFunction(MathKind kind) {
   case Erf:        return {1, Floats,   unary<math::ErfOp>};
   case Exp:        return {1, Floats,   unary<math::ExpOp>};
   case Floor:      return {1, Floats,   unary<math::FloorOp>};
+  case Greater:    return {2, Any,      less</*Swaps=*/true>};
+  case IsNaN:      return {1, Floats,   isNan};
+  case Less:       return {2, Any,      less</*Swaps=*/false>};
   case Log:        return {1, Floats,   unary<math::LogOp>};
   case Max:        return {2, Any,      extreme<true>};
   case Min:        return {2, Any,      extreme<false>};
@@ -191,7 +219,8 @@ static Function getFunction(MathKind kind) {
   case Mul:        return {2, Any,      binary<arith::MulFOp, arith::MulIOp>};
   case Neg:        return {1, Any,      negate};
   case Or:         return {2, Integers, binary<arith::OrIOp>};
-  case Pow:        return {2, Floats,   binary<math::PowFOp>};
+  case Pow:        return {2, Floats,   power};
+  case Reciprocal: return {1, Floats,   reciprocal};
   case Rem:        return {2, Any,      truncatedRest};
   case Round:      return {1, Floats,   unary<math::RoundEvenOp>};
   case ShiftLeft:  return {2, Integers, shift<arith::ShLIOp>};
@@ -206,15 +235,10 @@ static Function getFunction(MathKind kind) {
   case Equal:
     return {2, Any,
             [](const Scalars &s) { return s.toBoolean(s.isEqual(s.a, s.b)); }};
-  case Less:
-    return {2, Any,
-            [](const Scalars &s) { return s.toBoolean(s.isLess(s.a, s.b)); }};
+  case GreaterEqual:
+    return {2, Any, lessOrEqual</*Swaps=*/true>};
   case LessEqual:
-    return {2, Any, [](const Scalars &s) {
-              return s.toBoolean(s.compare(CmpFPredicate::OLE,
-                                           CmpIPredicate::sle,
-                                           CmpIPredicate::ule, s.a, s.b));
-            }};
+    return {2, Any, lessOrEqual</*Swaps=*/false>};
   case Not:
     return {1, Integers, [](const Scalars &s) {
               return s.make<arith::XOrIOp>(s.a, s.number(-1, s.a));
@@ -229,9 +253,17 @@ static Function getFunction(MathKind kind) {
   llvm_unreachable("every kind has a function");
 }
 
-static bool isComparison(MathKind kind) {
+unsigned MathOp::getArity(MathKind kind) { return getFunction(kind).arity; }
+
+bool MathOp::accepts(MathKind kind, Type element) {
+  return getFunction(kind).domain &
+         (isa<FloatType>(element) ? Floats : Integers);
+}
+
+bool MathOp::givesBooleans(MathKind kind) {
+  using enum MathKind;
   return llvm::is_contained(
-      {MathKind::Equal, MathKind::Less, MathKind::LessEqual}, kind);
+      {Equal, Greater, GreaterEqual, IsNaN, Less, LessEqual}, kind);
 }
 
 Value MathOp::buildScalar(ImplicitLocOpBuilder &builder, MathKind kind,
@@ -239,7 +271,7 @@ Value MathOp::buildScalar(ImplicitLocOpBuilder &builder, MathKind kind,
   Scalars s{builder, scalars, from, to};
   Value result = getFunction(kind).build(s);
   unsigned bits = to.getIntOrFloatBitWidth();
-  if (isa<FloatType>(to) || bits >= 32 || isComparison(kind) ||
+  if (isa<FloatType>(to) || bits >= 32 || givesBooleans(kind) ||
       kind == MathKind::Select)
     return result;
   if (to.isUnsignedInteger() || bits == 1)
@@ -262,22 +294,17 @@ LogicalResult MathOp::verify() {
   SmallVector<Type> types;
   for (Value input : getInputs())
     types.push_back(getElementTypeOrSelf(input));
+  if (getKind() == MathKind::Pow)
+    types.pop_back();
   Type element = types.back(), result = getType().getElementType();
   if (getKind() == MathKind::Select && std::exchange(types.front(), element) !=
                                            IntegerType::get(getContext(), 1))
     return emitOpError("(C2) needs a boolean condition");
-  if (!llvm::all_equal(types) ||
-      !(function.domain & (isa<FloatType>(element) ? Floats : Integers)))
+  if (!llvm::all_equal(types) || !accepts(getKind(), element))
     return emitOpError("(C2) cannot take ") << types;
-  if (isComparison(getKind())
+  if (givesBooleans(getKind())
           ? !result.isInteger(1)
           : result != element && getKind() != MathKind::Cast)
     return emitOpError("(C2) cannot give ") << result;
   return success();
-}
-
-OpFoldResult MathOp::fold(FoldAdaptor) {
-  Value input = getInputs().front();
-  return getKind() == MathKind::Cast && input.getType() == getType() ? input
-                                                                     : Value();
 }

@@ -1,6 +1,7 @@
 // Constants, and the ops that move between floats and codes.
 
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Ops.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
@@ -33,15 +34,7 @@ void ConstantOp::build(OpBuilder &builder, OperationState &state,
 }
 
 ArrayRef<char> ConstantOp::getBytes(SmallVectorImpl<char> &scratch) {
-  if (auto blob = dyn_cast<DenseResourceElementsAttr>(getValue()))
-    return blob.getData();
-  auto dense = cast<DenseElementsAttr>(getValue());
-  if (!dense.isSplat())
-    return dense.getRawData();
-  scratch.clear();
-  for (int64_t i = 0; i < dense.getNumElements(); ++i)
-    llvm::append_range(scratch, dense.getRawData());
-  return scratch;
+  return qfuse::getBytes(getValue(), scratch);
 }
 
 LogicalResult ConstantOp::verify() {
@@ -55,13 +48,11 @@ LogicalResult ConstantOp::verify() {
   if (!blob)
     return emitOpError("needs a dense value");
   size_t expected = type.getNumElements() * getElementBytes(type);
-  if (blob.getData().size() != expected)
+  if (!isElided(blob) && blob.getData().size() != expected)
     return emitOpError("(C2) needs a blob of ")
            << expected << " bytes, but has " << blob.getData().size();
   return success();
 }
-
-OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 
 LogicalResult ReinterpretOp::verify() {
   if (getStorageType(getInput().getType()).getElementType() !=

@@ -1,5 +1,6 @@
 // Supergroups, and nodes that are carried through unmodelled.
 
+#include "mlir/IR/PatternMatch.h"
 #include "qfuse/Dialect/Ops.h"
 
 using namespace mlir;
@@ -98,4 +99,17 @@ ArrayRef<int64_t> PickOp::getSourceIndices(unsigned operandAxis) {
   if (!indices || operandAxis >= indices.size())
     return {};
   return cast<DenseI64ArrayAttr>(indices[operandAxis]);
+}
+
+//===----------------------------------------------------------------------===//
+// OpaqueOp
+//===----------------------------------------------------------------------===//
+
+/// A standard node has no effects, so it may go if nothing reads it. It is not
+/// pure, since two random nodes must not become one.
+LogicalResult OpaqueOp::canonicalize(OpaqueOp op, PatternRewriter &rewriter) {
+  if (op.isCustom() || !op->use_empty())
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
 }

@@ -34,6 +34,10 @@ inferBroadcast(std::optional<Location> location, ValueRange tensors,
 LogicalResult MathOp::inferReturnTypeComponents(
     MLIRContext *, std::optional<Location> location, Adaptor adaptor,
     SmallVectorImpl<ShapedTypeComponents> &shapes) {
+  if (!llvm::all_of(adaptor.getInputs(), hasRank)) {
+    shapes.emplace_back();
+    return success();
+  }
   return inferBroadcast(location, adaptor.getInputs(), shapes);
 }
 
@@ -47,6 +51,9 @@ LogicalResult ReduceOp::inferReturnTypeComponents(
       return emitOptionalError(location, "(C1) needs axes that exist and rise");
     shape[axis] = 1;
   }
+  if (adaptor.getDropAxes())
+    for (int64_t axis : llvm::reverse(adaptor.getAxes()))
+      shape.erase(shape.begin() + axis);
   shapes.emplace_back(shape);
   return success();
 }
@@ -61,13 +68,6 @@ LogicalResult ReduceOp::verify() {
   return success();
 }
 
-OpFoldResult ReduceOp::fold(FoldAdaptor) {
-  return !givesIndex() && getType().hasStaticShape() &&
-                 getInput().getType() == getType()
-             ? getInput()
-             : Value();
-}
-
 LogicalResult CumSumOp::verify() {
   if (getAxis() >= getShape(getInput()).size())
     return emitOpError("(C1) has no axis ") << getAxis();
@@ -75,9 +75,28 @@ LogicalResult CumSumOp::verify() {
 }
 
 LogicalResult qfuse::NormalizeOp::verify() {
-  if (getNorm().getFirst() > getNorm().getLast() ||
-      getNorm().getLast() >= getShape(getInput()).size())
+  NormAttr norm = getNorm();
+  ArrayRef<int64_t> shape = getShape(getInput());
+  if (norm.getFirst() > norm.getLast() || norm.getLast() >= shape.size())
     return emitOpError("(C1) needs axes that exist");
+  int64_t groups = getGroups().value_or(0);
+  if (groups && (norm.getKind() != NormKind::Layer || norm.getFirst() != 1 ||
+                 norm.getLast() + 1 != shape.size() || shape[1] <= 0 ||
+                 shape[1] % groups != 0))
+    return emitOpError("(C3) needs a layer norm from axis 1 to the last, and "
+                       "groups that divide axis 1");
+  auto fits = [&](Value parameter) {
+    ArrayRef<int64_t> own = getShape(parameter);
+    if (groups)
+      return own == shape.slice(1, 1);
+    return own.size() <= shape.size() &&
+           llvm::equal(
+               own, shape.take_back(own.size()),
+               [](int64_t a, int64_t b) { return a == 1 || agree(a, b); });
+  };
+  if ((getBias() && !getGain()) || (getGain() && norm.isSoftmax()) ||
+      !llvm::all_of(getOperands().drop_front(), fits))
+    return emitOpError("(C2) cannot take this gain and bias");
   return success();
 }
 

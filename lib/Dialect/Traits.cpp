@@ -15,11 +15,8 @@ static LogicalResult verifyGrid(Operation *op, Type type) {
     return success();
   numerics::Storage storage = grid.getStorage();
   if (!grid.getType().getExpressedType().isF32() ||
-      !grid.getType().getStorageType().isInteger() ||
-      grid.getType().getStorageTypeMin() != storage.getMin() ||
-      grid.getType().getStorageTypeMax() != storage.getMax())
-    return op->emitOpError("needs grids that express f32 and span their whole "
-                           "integer type, but has ")
+      !grid.getType().getStorageType().isInteger())
+    return op->emitOpError("needs grids of integers that express f32, but has ")
            << grid.getType();
   for (size_t index : llvm::seq(grid.getNumChannels())) {
     int64_t zeroPoint = grid.getChannel(index).zeroPoint;

@@ -4,31 +4,14 @@
 
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
-#include "qfuse/Analysis/Plan.h"
 #include "qfuse/Analysis/ConcatBoundaries.h"
+#include "qfuse/Analysis/Plan.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 using namespace qfuse;
-
-static StringRef getOpType(Operation *op) {
-  return isa<OpaqueOp, PickOp>(op)
-             ? op->getAttrOfType<StringAttr>("op_type").getValue()
-             : "";
-}
-
-static bool isRandom(StringRef type) {
-  return type.starts_with("Random") || type == "Bernoulli" ||
-         type == "Multinomial" || type == "Dropout";
-}
-
-static bool isDiscontinuous(StringRef type) {
-  return llvm::is_contained({"ArgMax", "ArgMin", "Ceil", "Floor", "Hardmax",
-                             "NonMaxSuppression", "NonZero", "Round", "Sign",
-                             "TopK", "Unique"},
-                            type);
-}
 
 static bool holdsFloats(Value value) {
   return isa<FloatType>(getElementTypeOrSelf(value));
@@ -59,8 +42,8 @@ std::vector<Checkpoint> qfuse::findCheckpoints(Block &body) {
     bool readsNoise = !readsOnlyShape(&op) &&
                       llvm::any_of(op.getOperands(),
                                    [&](Value x) { return noisy.contains(x); });
-    StringRef cause = getOpType(&op);
-    if (!isRandom(cause) && !(readsNoise && isDiscontinuous(cause)))
+    StringRef cause = getOnnxOpType(&op);
+    if (!isRandom(&op) && !(readsNoise && isDiscontinuous(&op)))
       cause = "";
     for (Value operand : op.getOperands())
       cause = erratic.lookup_or(operand, cause);
@@ -112,7 +95,6 @@ static std::optional<std::pair<double, double>> findRange(Value value,
   constexpr unsigned maxDepth = 8;
   for (OpOperand &use : value.getUses()) {
     Operation *reader = use.getOwner();
-    StringRef type = getOpType(reader);
     if (isa<QuantizeOp>(reader)) {
       numerics::Range range =
           Grid::of(reader->getResult(0)).getChannel().getRange();
@@ -126,14 +108,13 @@ static std::optional<std::pair<double, double>> findRange(Value value,
       numerics::Storage storage = Grid::of(value).getStorage();
       return std::pair(storage.getMin(), storage.getMax());
     }
-    if (type == "Gather" && use.getOperandNumber() == 1) {
+    if (isLookup(reader) && use.getOperandNumber() == 1) {
       auto table = dyn_cast<RankedTensorType>(reader->getOperand(0).getType());
       if (table && table.getRank() == 2 && table.hasStaticShape())
         return std::pair(0, table.getDimSize(0) - 1);
     }
-    bool passesOn =
-        isa<CommutingOpInterface, ReinterpretOp>(reader) ||
-        llvm::is_contained({"Cast", "Reshape", "Squeeze", "Unsqueeze"}, type);
+    bool passesOn = isa<CommutingOpInterface, ReinterpretOp>(reader) ||
+                    keepsElements(reader);
     if (passesOn && use.getOperandNumber() == 0 && depth < maxDepth)
       if (auto range = findRange(reader->getResult(0), depth + 1))
         return range;

@@ -96,4 +96,3 @@ Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
     return error;
   return report;
 }
-

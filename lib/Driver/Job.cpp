@@ -124,13 +124,7 @@ Error Job::collect() {
 Error Job::calibrate() {
   if (!hasSamples() || !calibration.statistics.tensors.empty())
     return Error::success();
-  Expected<std::string> path = scratch.getPath("statistics.json");
-  if (!path)
-    return path.takeError();
-  if (Error error = collect())
-    return error;
-  pipeline.stats.push_back(*path);
-  return writeText(*path, calibration.statistics.toJson());
+  return collect();
 }
 
 int64_t Job::getNeededOpset() const {
@@ -156,8 +150,7 @@ static Error checkStaticInputs(ModuleOp module) {
 
 /// The size of the file, or of its constants if those lie outside it.
 static uint64_t measureSize(StringRef path, ModuleOp module) {
-  uint64_t file = 0, constants = 0;
-  std::ignore = llvm::sys::fs::file_size(path, file);
+  uint64_t file = getFileSize(path), constants = 0;
   for (auto constant : getBody(module).getOps<ConstantOp>()) {
     ShapedType type = constant.getValue().getShapedType();
     constants += type.getNumElements() * type.getElementTypeBitWidth() / 8;
@@ -168,6 +161,7 @@ static uint64_t measureSize(StringRef path, ModuleOp module) {
 Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
                           bool forEngine) {
   PipelineOptions options = pipeline;
+  options.calibration = &calibration;
   options.keep.append(denied.begin(), denied.end());
   options.keep.append(alwaysDenied.begin(), alwaysDenied.end());
   ImportOptions reading = import;

@@ -6,7 +6,7 @@
 #include "ModelLoader.h"
 #include "Reference.h"
 #include "qfuse/Calibration/Calibration.h"
-#include "qfuse/Transforms/Passes.h"
+#include "qfuse/Driver/Driver.h"
 
 namespace qfuse {
 
@@ -22,6 +22,8 @@ public:
   llvm::Error collect();
   /// Gives the pipeline statistics, unless it has some or there are no samples.
   llvm::Error calibrate();
+  /// Takes the job as far as its first run.
+  llvm::Error prepare(const VerifyOptions &options);
 
   /// Gets a repaired module, and may add to its report.
   using User = llvm::function_ref<llvm::Error(mlir::ModuleOp, Report &)>;
@@ -60,6 +62,9 @@ private:
   uint64_t inputBytes = 0;
   std::vector<std::string> alwaysDenied;
 };
+
+/// 0 if there is no such file.
+uint64_t getFileSize(const llvm::Twine &path);
 
 } // namespace qfuse
 

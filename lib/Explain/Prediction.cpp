@@ -8,6 +8,7 @@
 #include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -121,12 +122,10 @@ static std::string formatShape(Value value) {
 }
 
 static std::string getLabel(Operation *op) {
-  if (isa<OpaqueOp, PickOp>(op))
-    return op->getAttrOfType<StringAttr>("op_type").str();
+  if (isa<ClampOp, MathOp, NormalizeOp, OpaqueOp, PickOp, ReduceOp>(op))
+    return getOnnxOpType(op).str();
   if (isa<QuantizeOp, DequantizeOp>(op))
     return isa<QuantizeOp>(op) ? "Q" : "DQ";
-  if (auto clamp = dyn_cast<ClampOp>(op))
-    return clamp.getBounds().low == 0 && !clamp.getMax() ? "Relu" : "Clip";
   if (isa<MatMulOp>(op))
     return "MatMul";
   return llvm::convertToCamelFromSnakeCase(op->getName().stripDialect(), true);

@@ -9,4 +9,4 @@ endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/qfuse/Policy/Targets.inc
   CONTENT "@entries@" @ONLY)
 
-qfuse_add_library(QFusePolicy Recipe.cpp Target.cpp LINK QFuseDialect QFuseSupport)
+qfuse_add_library(QFusePolicy Recipe.cpp Rules.cpp Target.cpp LINK QFuseDialect QFuseSupport)

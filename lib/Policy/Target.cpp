@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Diagnostics.h"
 #include "qfuse/Dialect/Ops.h"
+#include "qfuse/Policy/Rules.h"
 #include "qfuse/Support/Files.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -58,11 +59,6 @@ constexpr std::pair<StringLiteral, StringLiteral> builtinTargets[] = {
 };
 
 using Names = std::vector<std::string>;
-
-constexpr StringLiteral knownRewrites[] = {
-    "absorb-clamp",      "drop-pair",     "merge-pairs", "matmul-to-gemm",
-    "pad-channels",      "restore-layer", "shield",      "split-silu",
-    "transpose-to-conv", "use-float16"};
 
 /// The file as written, before names are looked up.
 struct Description {
@@ -196,9 +192,9 @@ public:
       if (failed(collect(name, target.quantizedOutputs)))
         return failure();
     for (const std::string &rule : description.rewrites) {
-      if (!llvm::is_contained(knownRewrites, rule))
+      if (findRule(rule) != RuleKind::OnRequest)
         return emitError() << "'" << rule << "' is not one of the rewrites "
-                           << llvm::join(ArrayRef(knownRewrites), ", ");
+                           << llvm::join(getRules(RuleKind::OnRequest), ", ");
       target.rewrites.insert(rule);
     }
     for (const Names &chain : description.supergroups) {

@@ -82,8 +82,8 @@ struct BoundPlan {
 class Session::Impl {
 public:
   Impl(const Engine &engine, const SessionOptions &options)
-      : context(cuda::CudaDriver::open(options), options.ordinal), pool(context),
-        arenaBytes(engine.arenaBytes) {
+      : context(cuda::CudaDriver::open(options), options.ordinal),
+        pool(context), arenaBytes(engine.arenaBytes) {
     engine.verify();
     if (engine.arch > context.arch())
       fail<DeviceError>(

@@ -1,4 +1,4 @@
-qfuse_add_library(QFuseTools Opt.cpp LINK QFuse)
+qfuse_add_library(QFuseTools Opt.cpp OptimizeLinalg.cpp LINK QFuse)
 target_compile_definitions(QFuseTools PRIVATE QFUSE_VERSION="${PROJECT_VERSION}")
 if(QFUSE_ENABLE_ONNX)
   target_sources(QFuseTools PRIVATE Translate.cpp)

@@ -1,13 +1,12 @@
 // mlir-opt with qfuse's dialects and passes.
 
 #include "Version.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 #include "qfuse/InitAll.h"
 #include "qfuse/Tools/Main.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Debug.h"
 
 #ifdef QFUSE_ENABLE_CUDA
 #include "qfuse/Conversion/GPU/Passes.h"
@@ -15,13 +14,28 @@
 
 using namespace mlir;
 
+/// A release build of LLVM has the switch behind `LLVM_DEBUG`, but no flag for
+/// it.
+static void registerDebugOnly() {
+#ifndef NDEBUG
+  if (llvm::cl::getRegisteredOptions().contains("debug-only"))
+    return;
+  static llvm::cl::opt<std::string> flag(
+      "debug-only", llvm::cl::value_desc("qfuse-ledger"),
+      llvm::cl::desc("Print each edit and refusal as it is made"),
+      llvm::cl::cb<void, const std::string &>([](const std::string &type) {
+        llvm::DebugFlag =
+            llvm::is_contained(llvm::split(type, ','), "qfuse-ledger");
+      }));
+#endif
+}
+
 int qfuse::optMain(int argc, char **argv, const DialectRegistry *more) {
   DialectRegistry registry;
   if (more)
     more->appendTo(registry);
-  registry.insert<linalg::LinalgDialect, tensor::TensorDialect,
-                  tosa::TosaDialect>();
-  registerAllDialects(registry);
+  registerToolDialects(registry);
+  registerDebugOnly();
   registerVersion();
   registerAllPasses();
   registerTransformsPasses();

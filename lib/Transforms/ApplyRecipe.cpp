@@ -6,10 +6,11 @@
 #include "WeightGrids.h"
 #include "Weights.h"
 #include "qfuse/Analysis/Ranges.h"
-#include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Analysis/RecipeDecisions.h"
+#include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace qfuse {
@@ -35,7 +36,8 @@ public:
 
 protected:
   /// Nothing, after a refusal at `site`, if the constant cannot be rounded.
-  std::optional<Rounding> prepare(OpOperand &use, RecipeDecisions::Constant decision,
+  std::optional<Rounding> prepare(OpOperand &use,
+                                  RecipeDecisions::Constant decision,
                                   Grid input, const Site &site);
   /// What bias correction needs to know of the input of `op`.
   std::vector<numerics::Channel> getInputChannels(Operation *op) const;
@@ -55,8 +57,8 @@ protected:
 } // namespace
 
 std::optional<Rounding> Quantizing::prepare(OpOperand &use,
-                                            RecipeDecisions::Constant decision, Grid input,
-                                            const Site &site) {
+                                            RecipeDecisions::Constant decision,
+                                            Grid input, const Site &site) {
   bool mustBeSymmetric = editor.target.symmetricWeights &&
                          isa<WeightedOpInterface>(use.getOwner());
   if (mustBeSymmetric && !decision.isSymmetric)
@@ -68,8 +70,9 @@ std::optional<Rounding> Quantizing::prepare(OpOperand &use,
     editor.ledger.refuse(site, "it stays float: its encoding says so");
     return std::nullopt;
   }
-  std::optional<Rounding> rounding = Rounding::choose(
-      use, decision.isSymmetric || mustBeSymmetric, decision.isPerChannel, input);
+  std::optional<Rounding> rounding =
+      Rounding::choose(use, decision.isSymmetric || mustBeSymmetric,
+                       decision.isPerChannel, input);
   if (!rounding)
     editor.ledger.refuse(site, "it stays float: its constants are not all "
                                "finite floats of at most 32 bits");
@@ -105,7 +108,8 @@ bool Quantizing::refuseIfOffLimits(Operation *op, const Site &site) {
 }
 
 static std::string describe(Grid grid) {
-  auto [bits, isSigned] = grid.getStorage();
+  unsigned bits = grid.getStorage().bits;
+  bool isSigned = grid.getStorage().isSigned;
   return (isSigned ? "int" : "uint") + std::to_string(bits) +
          (grid.isPerTensor() ? " with one scale" : " with a scale per channel");
 }
@@ -217,9 +221,10 @@ public:
 
 private:
   DenseSet<Value> findMixedResults() const;
-  void quantizeTensor(Value value, const RecipeDecisions &decisions, const Recipe &recipe);
-  void quantizeConstant(OpOperand &use, RecipeDecisions::Constant decision, Grid input,
-                        ArrayRef<numerics::Channel> channels);
+  void quantizeTensor(Value value, const RecipeDecisions &decisions,
+                      const Recipe &recipe);
+  void quantizeConstant(OpOperand &use, RecipeDecisions::Constant decision,
+                        Grid input, ArrayRef<numerics::Channel> channels);
 };
 } // namespace
 
@@ -259,15 +264,15 @@ static Site getSite(Value value) {
 
 static bool takesGrid(OpOperand &use) {
   Operation *reader = use.getOwner();
-  auto opaque = dyn_cast<OpaqueOp>(reader);
   // An input that is also an output has one name for both.
   if (reader->hasTrait<OpTrait::ReturnLike>())
     return !isa<BlockArgument>(use.get());
   return !isa<QuantizeOp>(reader) && !readsOnlyShape(reader) &&
-         !(opaque && opaque.getOpType().contains("Quantize"));
+         !isOpaqueQuantize(reader);
 }
 
-void ConfiguredRecipe::quantizeTensor(Value value, const RecipeDecisions &decisions,
+void ConfiguredRecipe::quantizeTensor(Value value,
+                                      const RecipeDecisions &decisions,
                                       const Recipe &recipe) {
   Site site = getSite(value);
   SmallVector<OpOperand *> uses;
@@ -309,7 +314,8 @@ void ConfiguredRecipe::quantizeTensor(Value value, const RecipeDecisions &decisi
     use->set(rounded);
 }
 
-void ConfiguredRecipe::quantizeConstant(OpOperand &use, RecipeDecisions::Constant decision,
+void ConfiguredRecipe::quantizeConstant(OpOperand &use,
+                                        RecipeDecisions::Constant decision,
                                         Grid input,
                                         ArrayRef<numerics::Channel> channels) {
   Operation *op = use.getOwner();
@@ -327,17 +333,19 @@ void ConfiguredRecipe::quantizeConstant(OpOperand &use, RecipeDecisions::Constan
 }
 
 LogicalResult ConfiguredRecipe::run(const Recipe &recipe, bool equalizes) {
-  FailureOr<RecipeDecisions> decisions = findRecipeDecisions(editor.block, recipe);
+  FailureOr<RecipeDecisions> decisions =
+      findRecipeDecisions(editor.block, recipe);
   if (succeeded(decisions) && equalizes) {
     bool isSymmetric = recipe.defaults.isSymmetric.value_or(false);
-    equalize(editor, finder, {{8, isSymmetric}, isSymmetric},
-             [&](WeightedOpInterface layer) {
-               auto *decision = decisions->constants.find(&layer.getWeightMutable());
-               return decision == decisions->constants.end() || isOffLimits(layer)
-                          ? Granularity::Float
-                      : decision->second.isPerChannel ? Granularity::PerChannel
-                                                  : Granularity::PerTensor;
-             });
+    equalize(
+        editor, finder, {{8, isSymmetric}, isSymmetric},
+        [&](WeightedOpInterface layer) {
+          auto *decision = decisions->constants.find(&layer.getWeightMutable());
+          return decision == decisions->constants.end() || isOffLimits(layer)
+                     ? Granularity::Float
+                 : decision->second.isPerChannel ? Granularity::PerChannel
+                                                 : Granularity::PerTensor;
+        });
     decisions = findRecipeDecisions(editor.block, recipe);
   }
   if (failed(decisions))
@@ -412,7 +420,7 @@ struct ApplyRecipe final
     }
     llvm::Expected<Recipe> recipe = Recipe::load(config);
     if (!recipe)
-      return emitError(getOperation().getLoc(), toString(recipe.takeError()));
+      return emitError(getOperation()->getLoc(), toString(recipe.takeError()));
     return ConfiguredRecipe(editor, known, *exclusions, correctBias)
         .run(*recipe, equalizes);
   }

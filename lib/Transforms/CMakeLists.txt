@@ -1,6 +1,7 @@
 qfuse_add_library(QFuseTransforms
   ApplyRecipe.cpp
   ConvertGrids.cpp
+  DissolveSupergroups.cpp
   DropPairs.cpp
   Editor.cpp
   Equalize.cpp
@@ -14,15 +15,17 @@ qfuse_add_library(QFuseTransforms
   PlaceQDQ.cpp
   Placing.cpp
   PlainLayers.cpp
+  PrintStatistics.cpp
   PropagateQDQ.cpp
+  RaiseIdioms.cpp
   Shields.cpp
   StorageOps.cpp
   StoreWeights.cpp
+  Supergroups.cpp
   TiedTables.cpp
   UnifyConcatScales.cpp
   UseFloat16.cpp
   WeightGrids.cpp
   Weights.cpp
-
-  LINK QFuseAnalysis QFuseUpstream
+  LINK QFuseAnalysis QFuseIdioms
   DEPENDS QFuseTransformsIncGen)

@@ -55,6 +55,19 @@ static void regrid(OpOperand &use, Grid grid) {
   use.set(use.get().getDefiningOp<DequantizeOp>().getInput());
 }
 
+/// Whether `codes` are a layer's weight with a scale for each channel, as when
+/// the caller passes the weights in.
+static bool isChannelWeight(Value codes) {
+  auto isWeight = [](OpOperand &use) {
+    auto layer = dyn_cast<WeightedOpInterface>(use.getOwner());
+    return layer && use == layer.getWeightMutable();
+  };
+  return !Grid::of(codes).isPerTensor() &&
+         llvm::any_of(codes.getUsers(), [&](Operation *reader) {
+           return llvm::any_of(reader->getUses(), isWeight);
+         });
+}
+
 static void convertActivations(Editor editor) {
   GridKind gridKind = GridKind::of(editor.target);
   Ranges ranges(Plan(editor.block, editor.target));
@@ -62,8 +75,10 @@ static void convertActivations(Editor editor) {
     Grids grids = llvm::map_to_vector<6>(
         codeClass.codes, [](Value codes) { return Grid::of(codes); });
     // A table is rounded again only if the target would refuse it.
-    if ((gridKind.isSymmetric ? codeClass.isSeenAsIntegers : codeClass.isPinned) ||
+    if ((gridKind.isSymmetric ? codeClass.isSeenAsIntegers
+                              : codeClass.isPinned) ||
         grids.front().getStorage().bits != 8 ||
+        llvm::any_of(codeClass.codes, isChannelWeight) ||
         (!codeClass.constants.empty() && !grids.front().isPerTensor()))
       continue;
     Site site{"convert-activation", codeClass.codes.front()};
@@ -85,7 +100,7 @@ static void convertActivations(Editor editor) {
     for (OpOperand *use : codeClass.constants)
       regrid(*use, grid);
     for (Value codes : codeClass.codes)
-      codes.setType(grid.shapedLike(codes));
+      retype(editor.rewriter, codes, grid.shapedLike(codes));
   }
 }
 

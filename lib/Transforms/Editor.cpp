@@ -2,32 +2,77 @@
 
 #include "Editor.h"
 
+#include "mlir/IR/RegionKindInterface.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 
 using namespace mlir;
 using namespace qfuse;
 
-static void eraseUnusedOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+static bool makesTensor(Operation &op) {
+  return llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>);
 }
 
-LogicalResult qfuse::editFunctions(ModuleOp module, const Target &target,
-                                   Ledger &ledger,
-                                   function_ref<LogicalResult(Editor)> edit) {
-  for (auto function : module.getOps<FunctionOpInterface>()) {
-    if (!function.getFunctionBody().hasOneBlock())
-      continue;
-    Block &block = function.front();
-    // An unused op would count as a second reader.
-    eraseUnusedOps(block);
-    if (failed(edit({block, target, ledger})))
-      return failure();
-    eraseUnusedOps(block);
-  }
+static void eraseUnusedOps(Editor editor) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(editor.block)))
+    if (makesTensor(op) && isOpTriviallyDead(&op))
+      editor.rewriter.eraseOp(&op);
+}
+
+/// In a graph region an op may come after its readers, which the sweeps do not
+/// expect.
+static bool refuseIfUnordered(Editor editor) {
+  if (mayHaveSSADominance(*editor.block.getParent()))
+    return false;
+  for (Operation &op : editor.block)
+    if (isa_and_present<QFuseDialect>(op.getDialect()) && makesTensor(op)) {
+      editor.ledger.refuse({"visit-region", op.getResult(0), {&op}},
+                           "the passes do not edit a graph region; put these "
+                           "ops in a function");
+      break;
+    }
+  return true;
+}
+
+static LogicalResult editInside(Operation *parent, const Target &target,
+                                Ledger &ledger, RewriterBase &rewriter,
+                                function_ref<LogicalResult(Editor)> edit) {
+  for (Region &region : parent->getRegions())
+    for (Block &block : region) {
+      Editor editor{block, target, ledger, rewriter};
+      bool isEdited =
+          llvm::any_of(block, makesTensor) && !refuseIfUnordered(editor);
+      if (isEdited) {
+        // An unused op would count as a second reader.
+        eraseUnusedOps(editor);
+        if (failed(edit(editor)))
+          return failure();
+      }
+      for (Operation &op : block)
+        if (!isa<SupergroupOp>(op) &&
+            failed(editInside(&op, target, ledger, rewriter, edit)))
+          return failure();
+      if (isEdited)
+        eraseUnusedOps(editor);
+    }
   return success();
+}
+
+LogicalResult qfuse::editBlocks(Operation *root, const Target &target,
+                                Ledger &ledger,
+                                function_ref<LogicalResult(Editor)> edit) {
+  if (failed(checkNotElided(root)))
+    return failure();
+  IRRewriter rewriter(root->getContext());
+  return editInside(root, target, ledger, rewriter, edit);
+}
+
+void qfuse::retype(RewriterBase &rewriter, Value value, Type type) {
+  Operation *owner = value.getDefiningOp();
+  rewriter.modifyOpInPlace(owner ? owner
+                                 : value.getParentBlock()->getParentOp(),
+                           [&] { value.setType(type); });
 }
 
 template <typename CastOp>

@@ -3,26 +3,29 @@
 #ifndef QFUSE_LIB_TRANSFORMS_EDITOR_H
 #define QFUSE_LIB_TRANSFORMS_EDITOR_H
 
+#include "TargetedPass.h"
+#include "mlir/IR/PatternMatch.h"
 #include "qfuse/Analysis/Ledger.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Transforms/Passes.h"
 
 namespace qfuse {
 
-/// The body of one function, with all that a pass needs to edit it.
+/// One block, with all that a pass needs to edit it.
 struct Editor {
   mlir::Block &block;
   const Target &target;
   Ledger &ledger;
+  mlir::RewriterBase &rewriter;
 };
 
-/// Calls `edit` for each single-block function of `module`, and erases what it
-/// leaves unused.
+/// Calls `edit` for each block of tensors inside `root`, outer ones first, and
+/// erases what it leaves unused. Supergroups are left as they are.
 mlir::LogicalResult
-editFunctions(mlir::ModuleOp module, const Target &target, Ledger &ledger,
-              llvm::function_ref<mlir::LogicalResult(Editor)> edit);
+editBlocks(mlir::Operation *root, const Target &target, Ledger &ledger,
+           llvm::function_ref<mlir::LogicalResult(Editor)> edit);
 
-/// A pass that edits each function. `Generated` is its base from Passes.td.
+/// A pass that edits each block. `Generated` is its base from Passes.td.
 template <typename Generated>
 class EditingPass : public Generated {
 public:
@@ -35,16 +38,18 @@ protected:
   virtual bool concerns(const Target &) const { return true; }
 
   void runOnOperation() final {
-    mlir::ModuleOp module = this->getOperation();
+    mlir::Operation *root = this->getOperation();
     mlir::FailureOr<Target> target =
-        Target::load(this->target, module.getLoc());
+        this->targetObject ? Target(*this->targetObject)
+                           : Target::load(this->target, root->getLoc());
     if (failed(target))
       return this->signalPassFailure();
-    if (!concerns(*target))
+    if (!concerns(*target) ||
+        !(this->requiredRule.empty() || target->allows(this->requiredRule)))
       return;
-    Ledger ledger(module, this->getArgument(), this->exact, this->keep);
-    if (failed(editFunctions(module, *target, ledger,
-                             [&](Editor editor) { return edit(editor); })))
+    Ledger ledger(root, this->getArgument(), this->exact, this->keep);
+    if (failed(editBlocks(root, *target, ledger,
+                          [&](Editor editor) { return edit(editor); })))
       this->signalPassFailure();
   }
 };
@@ -54,6 +59,9 @@ protected:
 mlir::Value quantize(mlir::Location location, mlir::Value floats, Grid grid);
 mlir::Value dequantize(mlir::Location location, mlir::Value codes,
                        mlir::Type type);
+
+/// Changes the type of `value`.
+void retype(mlir::RewriterBase &rewriter, mlir::Value value, mlir::Type type);
 
 /// Has `use` read its value rounded to `grid`.
 void putOnGrid(mlir::OpOperand &use, Grid grid);

@@ -70,9 +70,8 @@ static bool hasOneReader(Value value) {
 /// then adds to `constants`.
 static bool addNormConstants(Operation *op, size_t channels,
                              SmallVectorImpl<OpOperand *> &constants) {
-  auto norm = dyn_cast<OpaqueOp>(op);
-  if (!norm || norm.getOpType() != "LayerNormalization" ||
-      op->getNumResults() != 1 || op->getNumOperands() < 2)
+  auto norm = dyn_cast<NormalizeOp>(op);
+  if (!norm || !norm.getGain() || norm.getGroups())
     return false;
   for (OpOperand &operand : op->getOpOperands().drop_front()) {
     auto constant = operand.get().getDefiningOp<ConstantOp>();

@@ -150,12 +150,13 @@ Error Folder::foldIntoProducer(OpOperand &use, const ChannelAffine &affine) {
                                        : EditKind::Rounding,
                              {rule, result, {op, layer}}, reason))
     return Error::success();
-  setParameters(layer, *parameters);
-  setIds(layer, getId(result));
-  mergeLocation(layer, op);
-  layer->getResult(0).setType(result.getType());
-  op->replaceAllUsesWith(layer);
-  op->erase();
+  editor.rewriter.modifyOpInPlace(layer, [&] {
+    setParameters(layer, *parameters);
+    setIds(layer, getId(result));
+    mergeLocation(layer, op);
+    layer->getResult(0).setType(result.getType());
+  });
+  editor.rewriter.replaceOp(op, layer);
   return Error::success();
 }
 
@@ -164,7 +165,8 @@ Error Folder::foldIntoReader(BatchNormOp op, const ChannelAffine &affine) {
   auto layer = dyn_cast<WeightedOpInterface>(use.getOwner());
   if (!layer || use != layer.getInputMutable() || findOtherReader(use) ||
       getNumChannels(layer).value_or(0) == 0 || !op.getType().hasRank() ||
-      op.getType().getRank() < 2 || op.getType().isDynamicDim(1))
+      op.getType().getRank() < 2 ||
+      op.getType().getDimSize(1) != std::ssize(affine.scale))
     return createStringError(op.getInput().getDefiningOp<DequantizeOp>()
                                  ? "a quantizer stands before it"
                                  : "no layer stands next to it");
@@ -174,10 +176,11 @@ Error Folder::foldIntoReader(BatchNormOp op, const ChannelAffine &affine) {
   if (!editor.ledger.propose(EditKind::Rounding, {rule, op, {op, layer}},
                              "folded into the next layer's weight and bias"))
     return Error::success();
-  setParameters(layer, *parameters);
-  mergeLocation(layer, op);
-  layer.getInputMutable().set(op.getInput());
-  op.erase();
+  editor.rewriter.modifyOpInPlace(layer, [&] {
+    setParameters(layer, *parameters);
+    mergeLocation(layer, op);
+  });
+  editor.rewriter.replaceOp(op, op.getInput());
   return Error::success();
 }
 
@@ -191,7 +194,8 @@ bool Folder::expand(BatchNormOp op, const ChannelAffine &affine,
                              {"expand-batch-norm", op, {op}},
                              "written as a product and a sum, since " + why))
     return false;
-  OpBuilder builder(op);
+  RewriterBase &builder = editor.rewriter;
+  builder.setInsertionPoint(op);
   SmallVector<int64_t> shape(type.getRank() - 1, 1);
   shape.front() = affine.scale.size();
   auto constant = [&](const std::vector<double> &values) {
@@ -203,8 +207,7 @@ bool Folder::expand(BatchNormOp op, const ChannelAffine &affine,
   auto sum = AddOp::create(builder, op.getLoc(), type, product,
                            constant(affine.shift));
   setIds(sum, getId(op));
-  op->replaceAllUsesWith(sum);
-  op.erase();
+  builder.replaceOp(op, sum);
   return true;
 }
 

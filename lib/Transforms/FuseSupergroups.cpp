@@ -1,8 +1,8 @@
 // Wraps the ops of each kernel in a supergroup.
 
 #include "Editor.h"
-#include "mlir/IR/IRMapping.h"
 #include "qfuse/Analysis/Plan.h"
+#include "qfuse/Transforms/Supergroups.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace qfuse {
@@ -22,8 +22,9 @@ static SmallVector<Operation *> findEpilogue(Value result,
   auto belongs = [](Operation *reader) {
     if (isa<DequantizeOp>(reader))
       return llvm::all_of(reader->getUsers(), llvm::IsaPred<QuantizeOp>);
-    return isa<QuantizeOp>(reader) || (isa<PointwiseOpInterface>(reader) &&
-                                       Grid::of(reader->getResult(0)));
+    return isa<QuantizeOp>(reader) ||
+           (isa<PointwiseOpInterface>(reader) &&
+            reader->getNumOperands() == 1 && Grid::of(reader->getResult(0)));
   };
   SmallVector<Operation *> ops;
   for (SmallVector<Value> values{result}; !values.empty();)
@@ -36,53 +37,6 @@ static SmallVector<Operation *> findEpilogue(Value result,
     return positions.lookup(a) < positions.lookup(b);
   });
   return ops;
-}
-
-/// Moves `ops` into a new supergroup where `last` stood.
-static void outline(ArrayRef<Operation *> ops, Operation *last) {
-  OpBuilder builder(last);
-  Location location = builder.getFusedLoc(
-      llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); }));
-  SmallPtrSet<Operation *, 8> members(llvm::from_range, ops);
-  auto isOutside = [&](OpOperand &use) {
-    return !members.contains(use.getOwner());
-  };
-  SmallVector<Value> results;
-  for (Operation *op : ops)
-    if (llvm::any_of(op->getUses(), isOutside))
-      results.push_back(op->getResult(0));
-  auto group = SupergroupOp::create(
-      builder, location, ValueRange(results).getTypes(), ValueRange());
-  for (auto [inner, outer] : llvm::zip_equal(results, group.getResults()))
-    inner.replaceUsesWithIf(outer, isOutside);
-
-  Block *body = builder.createBlock(&group.getRegion());
-  IRMapping inside;
-  SmallVector<Value> inputs;
-  auto passIn = [&](Value value) {
-    if (!inside.contains(value)) {
-      inputs.push_back(value);
-      inside.map(value, body->addArgument(value.getType(), value.getLoc()));
-    }
-  };
-  for (Operation *op : ops) {
-    for (OpOperand &operand : op->getOpOperands()) {
-      Value value = operand.get();
-      if (value.getParentBlock() == body)
-        continue;
-      // Each kernel dequantizes its own inputs as it loads them.
-      if (auto source = value.getDefiningOp<DequantizeOp>();
-          source && !inside.contains(value)) {
-        passIn(source.getInput());
-        builder.clone(*source, inside);
-      }
-      passIn(value);
-      operand.set(inside.lookup(value));
-    }
-    op->moveBefore(body, body->end());
-  }
-  YieldOp::create(builder, location, results);
-  group.getInputsMutable().assign(inputs);
 }
 
 static void fuseSupergroups(Editor editor) {
@@ -107,7 +61,7 @@ static void fuseSupergroups(Editor editor) {
     if (!editor.ledger.propose(EditKind::Exact, site, llvm::join(kinds, " + ")))
       continue;
     site.ops.append(epilogue);
-    outline(site.ops, group.back());
+    outline(editor.rewriter, site.ops, group.back());
   }
 }
 

@@ -1,7 +1,10 @@
 // The `--qfuse-optimize` pipeline, and registration.
 
+#include "PipelineFlags.h"
+#include "TargetedPass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
+#include "qfuse/Policy/Rules.h"
 #include "qfuse/Transforms/Passes.h"
 
 using namespace mlir;
@@ -10,46 +13,26 @@ using namespace qfuse;
 namespace {
 #define GEN_PASS_REGISTRATION
 #include "qfuse/Transforms/Passes.h.inc"
-
-struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
-  Option<std::string> target{
-      *this, "target", llvm::cl::init("generic"),
-      llvm::cl::desc("A built-in target or the path of a target file")};
-  Option<bool> exact{*this, "exact",
-                     llvm::cl::desc("Make no requantizing edit")};
-  ListOption<std::string> keep{
-      *this, "keep",
-      llvm::cl::desc("Ids of edits, or whole rules, to leave undone")};
-  ListOption<std::string> stats{
-      *this, "stats",
-      llvm::cl::desc(
-          "Files of statistics, AIMET encodings or TensorRT caches")};
-  Option<std::string> calibrator{
-      *this, "calibrator", llvm::cl::init("mse"),
-      llvm::cl::desc("How statistics become ranges")};
-  Option<bool> quantize{*this, "quantize",
-                        llvm::cl::desc("Quantize float layers first")};
-  Option<std::string> config{*this, "config",
-                             llvm::cl::desc("An AIMET config file")};
-  ListOption<std::string> exclude{
-      *this, "exclude",
-      llvm::cl::desc("Names of nodes to leave in float, or glob patterns")};
-  Option<bool> equalize{
-      *this, "equalize",
-      llvm::cl::desc("Even out the channels of a layer's input first")};
-  Option<bool> correctBias{
-      *this, "correct-bias",
-      llvm::cl::desc("Cancel the mean error of rounded weights in the bias")};
-};
 } // namespace
 
 void qfuse::buildOptimizePipeline(OpPassManager &manager,
                                   const PipelineOptions &options) {
   const auto &[target, exact, keep, stats, calibrator, quantize, config,
-               exclude, equalize, correctBias] = options;
+               exclude, equalize, correctBias, targetObject, calibration] =
+      options;
+  auto add = [&](OpPassManager &into, std::unique_ptr<Pass> pass,
+                 StringRef requiredRule = "") {
+    auto &targeted = static_cast<TargetedPass &>(*pass);
+    targeted.targetObject = targetObject;
+    targeted.calibrationObject = calibration;
+    targeted.requiredRule = requiredRule;
+    into.addPass(std::move(pass));
+  };
+
+  add(manager, createRaiseIdiomsPass({target, exact, keep}), "raise-idiom");
   if (quantize) {
-    manager.addPass(createFoldBatchNormPass({target, exact, keep}));
-    manager.addPass(
+    add(manager, createFoldBatchNormPass({target, exact, keep}));
+    add(manager,
         createApplyRecipePass({target, exact, keep, stats, calibrator, config,
                                exclude, equalize, correctBias}));
   }
@@ -57,40 +40,23 @@ void qfuse::buildOptimizePipeline(OpPassManager &manager,
   // guarantees that a second run changes nothing.
   manager.addPass(
       createCompositeFixedPointPass("qfuse-repair", [&](OpPassManager &round) {
-        round.addPass(createConvertGridsPass({target, exact, keep}));
-        round.addPass(createDropPairsPass({target, exact, keep}));
-        round.addPass(createFoldBatchNormPass({target, exact, keep}));
-        round.addPass(createPlaceQDQPass(
-            {target, exact, keep, stats, calibrator, config, exclude}));
-        round.addPass(createUnifyConcatScalesPass({target, exact, keep}));
-        round.addPass(createPropagateQDQPass({target, exact, keep}));
-        round.addPass(
+        add(round, createConvertGridsPass({target, exact, keep}));
+        add(round, createDropPairsPass({target, exact, keep}));
+        add(round, createFoldBatchNormPass({target, exact, keep}));
+        add(round, createPlaceQDQPass({target, exact, keep, stats, calibrator,
+                                       config, exclude}));
+        add(round, createUnifyConcatScalesPass({target, exact, keep}));
+        add(round, createPropagateQDQPass({target, exact, keep}));
+        add(round,
             createLegalizePass({target, exact, keep, stats, calibrator}));
       }));
-  manager.addPass(
-      createUseFloat16Pass({target, exact, keep, stats, calibrator}));
-  manager.addPass(createFuseSupergroupsPass({target, exact, keep}));
+  add(manager, createUseFloat16Pass({target, exact, keep, stats, calibrator}));
+  add(manager, createFuseSupergroupsPass({target, exact, keep}));
 }
 
 bool qfuse::isRule(StringRef name) {
-  return llvm::is_contained({"fold-batch-norm",   "expand-batch-norm",
-                             "equalize-layers",   "smooth-input",
-                             "quantize-layer",    "quantize-tensor",
-                             "store-weights",     "merge-quantizers",
-                             "quantize-input",    "quantize-skip",
-                             "unify-scales",      "hoist-quantize",
-                             "sink-dequantize",   "cancel-requantize",
-                             "read-codes",        "convert-activation",
-                             "convert-weight",    "drop-pair",
-                             "merge-pairs",       "quantize-output",
-                             "split-silu",        "start-at-zero",
-                             "absorb-clamp",      "pad-channels",
-                             "transpose-to-conv", "matmul-to-gemm",
-                             "use-float16",       "convert-bias",
-                             "limit-pairs",       "shield",
-                             "freeze-weights",    "restore-layer",
-                             "quantize-table",    "fuse"},
-                            name);
+  return findRule(name).value_or(RuleKind::Consequence) !=
+         RuleKind::Consequence;
 }
 
 void qfuse::registerPasses() {
@@ -98,11 +64,6 @@ void qfuse::registerPasses() {
   PassPipelineRegistration<PipelineFlags>(
       "qfuse-optimize", "Repair a quantized model and fuse its supergroups",
       [](OpPassManager &manager, const PipelineFlags &flags) {
-        buildOptimizePipeline(
-            manager,
-            {flags.target, flags.exact, llvm::to_vector(flags.keep),
-             llvm::to_vector(flags.stats), flags.calibrator, flags.quantize,
-             flags.config, llvm::to_vector(flags.exclude), flags.equalize,
-             flags.correctBias});
+        buildOptimizePipeline(manager, flags.get());
       });
 }

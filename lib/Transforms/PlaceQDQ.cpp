@@ -39,8 +39,7 @@ static void mergeQuantizers(Editor editor) {
                     "another quantizer already computes these codes")))
       continue;
     merged.insert(first->getResult(0));
-    op.replaceAllUsesWith(first);
-    op.erase();
+    editor.rewriter.replaceOp(&op, first);
   }
 }
 
@@ -82,7 +81,7 @@ std::optional<GridKind> Placer::findGridKind() const {
   std::optional<GridKind> found;
   for (auto op : editor.block.getOps<DequantizeOp>())
     if (Grid grid = Grid::of(op.getInput());
-        grid.isPerTensor() && !isConstant(op)) {
+        grid.isPerTensor() && grid.getStorage().bits <= 16 && !isConstant(op)) {
       found = found.value_or(GridKind{grid.getStorage(), true});
       found->isSymmetric &= grid.getChannel().isSymmetric();
     }
@@ -178,7 +177,7 @@ Grid Placer::getGridFromSum(OpOperand &addend) const {
   numerics::Range all = sum.getChannel().getRange(),
                   part = known.getChannel().getRange();
   return gridKind.cover({all.low - part.high, all.high - part.low},
-                     addend.get().getType());
+                        addend.get().getType());
 }
 
 /// A LeakyRelu's input needs no codes for what the quantizer after it cuts off.
@@ -257,7 +256,8 @@ void Placer::run() {
   std::optional<GridKind> found = findGridKind();
   if (!found)
     return;
-  gridKind = editor.target.activationType ? GridKind::of(editor.target) : *found;
+  gridKind =
+      editor.target.activationType ? GridKind::of(editor.target) : *found;
   findWanted();
   for (const Plan::Group &group : plan.getGroups()) {
     Operation *head = group.front();

@@ -8,17 +8,17 @@
 using namespace mlir;
 using namespace qfuse;
 
-FailureOr<Exclusions> Exclusions::find(ModuleOp module,
+FailureOr<Exclusions> Exclusions::find(Operation *root,
                                        ArrayRef<std::string> patterns,
                                        bool mustMatch) {
   Exclusions exclusions;
   if (patterns.empty())
     return exclusions;
   DenseSet<StringAttr> all;
-  module.walk(
+  root->walk(
       [&](Operation *op) { all.insert_range(getNodeNames(op->getLoc())); });
   for (StringRef pattern : patterns) {
-    if (auto name = StringAttr::get(module.getContext(), pattern);
+    if (auto name = StringAttr::get(root->getContext(), pattern);
         all.contains(name)) {
       exclusions.names.insert(name);
       continue;
@@ -27,7 +27,7 @@ FailureOr<Exclusions> Exclusions::find(ModuleOp module,
     auto matches = llvm::filter_to_vector(
         all, [&](StringAttr name) { return glob && glob->match(name); });
     if (matches.empty() && mustMatch)
-      return emitError(module.getLoc())
+      return emitError(root->getLoc())
              << "no node to exclude matches '" << pattern
              << "'; give a node's name, or a pattern such as '*head*'";
     exclusions.names.insert_range(matches);

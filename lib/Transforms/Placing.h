@@ -12,8 +12,8 @@ namespace qfuse {
 class Exclusions {
 public:
   /// Each of `patterns` is a node's name, or else a glob. One that matches no
-  /// node of `module` is an error if `mustMatch`.
-  static mlir::FailureOr<Exclusions> find(mlir::ModuleOp module,
+  /// node inside `root` is an error if `mustMatch`.
+  static mlir::FailureOr<Exclusions> find(mlir::Operation *root,
                                           llvm::ArrayRef<std::string> patterns,
                                           bool mustMatch);
   bool contains(mlir::Operation *op) const;
@@ -34,11 +34,13 @@ protected:
 
 private:
   mlir::LogicalResult edit(Editor editor) final {
+    if (this->calibrationObject)
+      return place(editor, *this->calibrationObject);
     // The files are read once, however many rounds the pipeline takes.
     if (!calibration) {
       auto loaded = Calibration::load(this->stats, this->calibrator);
       if (!loaded)
-        return emitError(this->getOperation().getLoc(),
+        return emitError(this->getOperation()->getLoc(),
                          toString(loaded.takeError()));
       calibration = std::make_shared<Calibration>(std::move(*loaded));
     }

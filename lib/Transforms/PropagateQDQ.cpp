@@ -80,7 +80,8 @@ void Propagator::findMovableOps() {
 
   for (Operation &operation : editor.block) {
     llvm::for_each(operation.getResults(), markIfShared);
-    if (isa<StorageOpInterface>(operation))
+    if (isa<StorageOpInterface>(operation) &&
+        isa<FloatType>(getElementTypeOrSelf(operation.getResult(0))))
       movable.emplace_back(&operation, Crossing::Free);
     CommutingOpInterface op = plan.getMovable(&operation);
     if (!op)
@@ -154,6 +155,7 @@ void Propagator::hoistQuantize(CommutingOpInterface op, Crossing crossing) {
   if (!editor.ledger.propose(EditKind::Exact, site,
                              "the op now runs on codes, after the quantizer"))
     return;
+  editor.rewriter.startOpModification(op);
   for (auto [operand, grid] : llvm::zip_equal(op.getDataOperands(), *grids)) {
     Value floats = operand->get();
     Value codes = findCodes(floats, grid.shapedLike(floats));
@@ -167,10 +169,10 @@ void Propagator::hoistQuantize(CommutingOpInterface op, Crossing crossing) {
     auto result = cast<OpResult>(Value(quantize.getInput()));
     result.setType(quantize.getType());
     ids[result.getResultNumber()] = getId(quantize);
-    quantize.replaceAllUsesWith(result);
-    quantize.erase();
+    editor.rewriter.replaceOp(quantize, result);
   }
   setIds(op, ids);
+  editor.rewriter.finalizeOpModification(op);
 }
 
 /// op(dequantize(x)) -> dequantize(op(x))
@@ -201,20 +203,22 @@ void Propagator::sinkDequantize(CommutingOpInterface op) {
           "the op now runs on codes, before the dequantizer"))
     return;
 
+  RewriterBase &builder = editor.rewriter;
+  builder.startOpModification(op);
   for (OpOperand *operand : op.getDataOperands())
     operand->set(operand->get().getDefiningOp()->getOperand(0));
-  OpBuilder builder(op.getContext());
   builder.setInsertionPointAfter(op);
   SmallVector<StringAttr> ids;
   for (auto [result, grid] : llvm::zip_equal(op->getResults(), *results)) {
     auto floats = DequantizeOp::create(builder, builder.getUnknownLoc(),
                                        result.getType(), result);
-    result.replaceAllUsesExcept(floats, floats);
+    builder.replaceAllUsesExcept(result, floats, floats);
     result.setType(grid.shapedLike(result));
     setIds(floats, getId(result));
     ids.push_back(deriveId(result, "_quantized"));
   }
   setIds(op, ids);
+  builder.finalizeOpModification(op);
 }
 
 /// quantize(dequantize(x)) -> x
@@ -224,8 +228,7 @@ void Propagator::cancelRequantize(QuantizeOp op) {
       !editor.ledger.propose(EditKind::Exact, {"cancel-requantize", op, {op}},
                              "the tensor is on this grid already"))
     return;
-  op.replaceAllUsesWith(codes);
-  op.erase();
+  editor.rewriter.replaceOp(op, codes);
 }
 
 /// Feeds codes to a node that reads only shape or order, so that it does not
@@ -244,7 +247,8 @@ void Propagator::readCodesInstead(OpaqueOp op) {
     bool keepsOrder = grid.isPerTensor() && grid.getStorage().bits == 8 &&
                       survivesRoundTrip(grid, floats.getType());
     if (keepsOrder && !isConstant(floats) && propose())
-      op.setOperand(0, source.getInput());
+      editor.rewriter.modifyOpInPlace(
+          op, [&] { op.setOperand(0, source.getInput()); });
     return;
   }
   // Quantizing makes ties, so it keeps the shape alone.
@@ -259,7 +263,9 @@ void Propagator::readCodesInstead(OpaqueOp op) {
   };
   if (grid.getStorage().bits == 8 && !isConstant(floats) &&
       llvm::all_of(readers, agrees) && propose())
-    op.setOperand(0, quantize((*next)->getLoc(), floats, grid));
+    editor.rewriter.modifyOpInPlace(op, [&] {
+      op.setOperand(0, quantize((*next)->getLoc(), floats, grid));
+    });
 }
 
 void Propagator::run() {
@@ -268,7 +274,7 @@ void Propagator::run() {
     if (auto commuting = dyn_cast<CommutingOpInterface>(op))
       hoistQuantize(commuting, crossing);
     else
-      hoistQuantizeOver(cast<StorageOpInterface>(op), editor.ledger);
+      hoistQuantizeOver(cast<StorageOpInterface>(op), editor);
   }
 
   for (Operation &op : llvm::make_early_inc_range(editor.block)) {
@@ -277,7 +283,7 @@ void Propagator::run() {
     else if (CommutingOpInterface commuting = plan.getMovable(&op))
       sinkDequantize(commuting);
     else if (auto foreign = dyn_cast<StorageOpInterface>(op))
-      sinkDequantizeUnder(foreign, editor.ledger);
+      sinkDequantizeUnder(foreign, editor);
   }
   for (OpaqueOp op : llvm::to_vector(editor.block.getOps<OpaqueOp>()))
     readCodesInstead(op);

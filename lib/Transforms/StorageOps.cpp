@@ -26,8 +26,9 @@ static bool propose(StorageOpInterface op, Grid grid, StringRef rule,
 }
 
 /// The codes of the result of `op`, from those of its data.
-static Value buildTwin(StorageOpInterface op, ValueRange data, Grid grid) {
-  OpBuilder builder(op);
+static Value buildTwin(OpBuilder &builder, StorageOpInterface op,
+                       ValueRange data, Grid grid) {
+  builder.setInsertionPoint(op);
   auto integers = llvm::map_to_vector(data, [&](Value codes) {
     return builder.createOrFold<quant::StorageCastOp>(
         op.getLoc(),
@@ -38,7 +39,7 @@ static Value buildTwin(StorageOpInterface op, ValueRange data, Grid grid) {
                                       grid.shapedLike(result), result);
 }
 
-void qfuse::hoistQuantizeOver(StorageOpInterface op, Ledger &ledger) {
+void qfuse::hoistQuantizeOver(StorageOpInterface op, Editor editor) {
   auto readers = llvm::to_vector(op->getUsers());
   if (readers.empty() || !llvm::all_of(readers, [&](Operation *reader) {
         return isa<QuantizeOp>(reader) &&
@@ -51,21 +52,19 @@ void qfuse::hoistQuantizeOver(StorageOpInterface op, Ledger &ledger) {
       }))
     return;
   Grid grid = Grid::of(readers.front()->getResult(0));
-  if (!propose(op, grid, "hoist-quantize", ledger))
+  if (!propose(op, grid, "hoist-quantize", editor.ledger))
     return;
   auto data = llvm::map_to_vector(op.getData(), [&](Value floats) {
     return quantize(readers.front()->getLoc(), floats, grid);
   });
-  Value codes = buildTwin(op, data, grid);
+  Value codes = buildTwin(editor.rewriter, op, data, grid);
   setIds(codes.getDefiningOp(), getId(readers.front()->getResult(0)));
-  for (Operation *reader : readers) {
-    reader->getResult(0).replaceAllUsesWith(codes);
-    reader->erase();
-  }
-  op.erase();
+  for (Operation *reader : readers)
+    editor.rewriter.replaceOp(reader, codes);
+  editor.rewriter.eraseOp(op);
 }
 
-void qfuse::sinkDequantizeUnder(StorageOpInterface op, Ledger &ledger) {
+void qfuse::sinkDequantizeUnder(StorageOpInterface op, Editor editor) {
   SmallVector<Value> data;
   for (Value floats : op.getData()) {
     auto source = floats.getDefiningOp<DequantizeOp>();
@@ -75,12 +74,15 @@ void qfuse::sinkDequantizeUnder(StorageOpInterface op, Ledger &ledger) {
     data.push_back(source.getInput());
   }
   Grid grid = Grid::of(data.front());
-  if (!propose(op, grid, "sink-dequantize", ledger))
+  if (grid.isPerTensor() && !op.staysOnGrid(grid.getChannel()))
+    return editor.ledger.refuse({"sink-dequantize", op->getResult(0), {op}},
+                                "it brings in a value that is off the grid");
+  if (!propose(op, grid, "sink-dequantize", editor.ledger))
     return;
   Value result = op->getResult(0);
   Value floats =
-      dequantize(op.getLoc(), buildTwin(op, data, grid), result.getType());
+      dequantize(op.getLoc(), buildTwin(editor.rewriter, op, data, grid),
+                 result.getType());
   setIds(floats.getDefiningOp(), getId(result));
-  result.replaceAllUsesWith(floats);
-  op.erase();
+  editor.rewriter.replaceOp(op, floats);
 }

@@ -3,16 +3,16 @@
 #ifndef QFUSE_LIB_TRANSFORMS_STORAGEOPS_H
 #define QFUSE_LIB_TRANSFORMS_STORAGEOPS_H
 
-#include "qfuse/Analysis/Ledger.h"
+#include "Editor.h"
 #include "qfuse/Upstream/StorageOpInterface.h"
 
 namespace qfuse {
 
 /// quantize(op(x)) -> twin(quantize(x)). May erase `op`.
-void hoistQuantizeOver(StorageOpInterface op, Ledger &ledger);
+void hoistQuantizeOver(StorageOpInterface op, Editor editor);
 
 /// op(dequantize(x)) -> dequantize(twin(x)). May erase `op`.
-void sinkDequantizeUnder(StorageOpInterface op, Ledger &ledger);
+void sinkDequantizeUnder(StorageOpInterface op, Editor editor);
 
 } // namespace qfuse
 

@@ -8,6 +8,7 @@
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -30,12 +31,11 @@ static std::vector<Element> toRows(MatMulOp product,
 static ConstantOp getTable(PickOp op) {
   auto table = op->getOperand(0).getDefiningOp<ConstantOp>();
   auto result = dyn_cast<RankedTensorType>(op->getResult(0).getType());
-  bool picksRows = op.getOpType() == "Gather" && table && result &&
-                   result.getElementType().isF32() &&
-                   table.getType().getRank() == 2 &&
-                   table.getType().getNumElements() > 0 &&
-                   !op.getResultAxis(0) && op.getSourceIndices(1).empty() &&
-                   op.getResultAxis(1) == result.getRank() - 1;
+  bool picksRows =
+      isLookup(op) && table && result && result.getElementType().isF32() &&
+      table.getType().getRank() == 2 && table.getType().getNumElements() > 0 &&
+      !op.getResultAxis(0) && op.getSourceIndices(1).empty() &&
+      op.getResultAxis(1) == result.getRank() - 1;
   return picksRows ? table : ConstantOp();
 }
 

@@ -36,7 +36,7 @@ static void unify(Editor editor, const ScaleClass &scaleClass,
   for (Value codes : scaleClass.codes) {
     if (auto quantize = codes.getDefiningOp<QuantizeOp>())
       keepImpliedClamp(quantize, grid, ranges);
-    codes.setType(grid.shapedLike(codes));
+    retype(editor.rewriter, codes, grid.shapedLike(codes));
   }
 }
 

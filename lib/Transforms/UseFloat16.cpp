@@ -77,12 +77,15 @@ bool Float16Converter::fits(Value value) const {
   return !range.isFinite() || (isSmall(range.low) && isSmall(range.high));
 }
 
-SmallVector<OpOperand *> Float16Converter::getFloatOperands(Operation *op) const {
-  auto opaque = dyn_cast<OpaqueOp>(op);
-  if (isa<OpaqueOp>(op) &&
-      (op->getNumResults() != 1 ||
-       !llvm::is_contained({"Erf", "LayerNormalization", "Softmax"},
-                           opaque.getOpType())))
+SmallVector<OpOperand *>
+Float16Converter::getFloatOperands(Operation *op) const {
+  // Other functions and sums may overflow, and other dialects keep their types.
+  auto math = dyn_cast<MathOp>(op);
+  auto norm = dyn_cast<NormalizeOp>(op);
+  if (!isa_and_present<QFuseDialect>(op->getDialect()) ||
+      isa<CumSumOp, GatherOp, OpaqueOp, ReduceOp, ScatterOp, SupergroupOp>(
+          op) ||
+      (math && math.getKind() != MathKind::Erf) || (norm && norm.getGroups()))
     return {};
   SmallVector<OpOperand *> operands;
   if (auto commuting = dyn_cast<CommutingOpInterface>(op))
@@ -122,9 +125,8 @@ void Float16Converter::feed(OpOperand &use, Type element) {
   }
   Value &cast = casts[value];
   if (!cast) {
-    Operation *op =
-        OpaqueOp::create(builder, nowhere, withElement(value, element), "Cast",
-                         value, Attribute());
+    Operation *op = MathOp::create(
+        builder, nowhere, withElement(value, element), MathKind::Cast, value);
     setIds(op, deriveId(value, element == half ? "_half" : "_single"));
     cast = op->getResult(0);
   }
@@ -149,10 +151,11 @@ void Float16Converter::run() {
     return;
 
   SmallVector<OpOperand *> singleUses;
-  for (Operation &op : editor.block)
-    for (OpOperand &use : op.getOpOperands())
+  for (Operation *op : halved.keys())
+    for (OpOperand &use : op->getUses())
       if (isSingle(use.get()) && !halvedUses.contains(&use))
         singleUses.push_back(&use);
+
   for (const CodeClass &codeClass : findCodeClasses(editor.block))
     if (!codeClass.isPinned &&
         llvm::all_of(codeClass.codes, [&](Value codes) { return fits(codes); }))

@@ -58,7 +58,8 @@ Grid Rounding::cover(GridKind gridKind, std::optional<unsigned> axis,
     float reach = floor * (1 << (gridKind.storage.bits - 1));
     if (range.high - range.low < 2 * reach)
       range = range.join({-reach, reach});
-    channels.push_back(gridKind.cover(range, use->get().getType()).getChannel());
+    channels.push_back(
+        gridKind.cover(range, use->get().getType()).getChannel());
   }
   return makeGrid(use->get().getContext(), channels, axis);
 }

@@ -53,6 +53,8 @@ Grid qfuse::scaleBy(Grid grid, double factor) {
 
 Grid qfuse::shiftTo(Grid grid, numerics::Storage storage) {
   SmallVector<Quantizer> channels = grid.getChannels();
+  storage.lowTrim = grid.getStorage().lowTrim;
+  storage.highTrim = grid.getStorage().highTrim;
   for (Quantizer &channel : channels)
     channel = {storage, channel.scale,
                channel.zeroPoint - channel.storage.getMin() + storage.getMin()};

@@ -69,7 +69,11 @@ struct PadModel : ModelBase<PadModel, tensor::PadOp> {
   static std::optional<float> getFill(Operation *op) {
     return getConstant(cast<tensor::PadOp>(op).getConstantPaddingValue());
   }
-  bool runsOnStorage(Operation *op, Quantizer quantizer) const {
+  bool runsOnStorage(Operation *op, Quantizer) const {
+    return !std::isnan(getFill(op).value_or(NAN));
+  }
+
+  bool staysOnGrid(Operation *op, Quantizer quantizer) const {
     std::optional<float> fill = getFill(op);
     return fill && quantizer.holds(*fill);
   }

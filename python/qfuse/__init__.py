@@ -10,6 +10,7 @@ from qfuse._engine import DeviceArray, Engine, Result, run
 from qfuse._explanation import Difference, Explanation, Finding, Step
 from qfuse._histogram import Histogram, search_range
 from qfuse._images import Images
+from qfuse._linalg import optimize_linalg
 from qfuse._report import Counts, Entry, Launch, Layer, Output, Report
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "diff",
     "explain",
     "optimize",
+    "optimize_linalg",
     "quantize",
     "run",
     "search_range",

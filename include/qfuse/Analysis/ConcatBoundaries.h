@@ -15,7 +15,8 @@ using ConcatBoundaries = std::map<unsigned, std::set<int64_t>>;
 
 /// Follows parts through ops that move whole axes or work on each element. An
 /// axis of more than 16 parts counts as one.
-llvm::DenseMap<mlir::Value, ConcatBoundaries> findConcatBoundaries(mlir::Block &block);
+llvm::DenseMap<mlir::Value, ConcatBoundaries>
+findConcatBoundaries(mlir::Block &block);
 
 } // namespace qfuse
 

@@ -38,8 +38,8 @@ public:
 
   GridFinder(mlir::Block &block, const Calibration &calibration);
 
-  /// A grid from an encoding comes as it is, whatever the kind of grid. Each finite
-  /// end of `constraint` replaces that of the statistics.
+  /// A grid from an encoding comes as it is, whatever the kind of grid. Each
+  /// finite end of `constraint` replaces that of the statistics.
   Choice find(mlir::Value value, GridKind gridKind,
               numerics::Range constraint = {}) const;
 

@@ -1,4 +1,4 @@
-// The record of every edit and refusal, kept on the module.
+// The record of every edit and refusal, kept on the op that the passes run on.
 
 #ifndef QFUSE_ANALYSIS_LEDGER_H
 #define QFUSE_ANALYSIS_LEDGER_H
@@ -10,8 +10,9 @@
 
 namespace qfuse {
 
-/// The entries of the module's `qfuse.ledger`, oldest first.
-llvm::SmallVector<EditAttr> getEdits(mlir::ModuleOp module);
+/// The entries of the `qfuse.ledger` of `root`, oldest first, and then those of
+/// the functions and modules inside it.
+llvm::SmallVector<EditAttr> getEdits(mlir::Operation *root);
 
 /// What an entry is about. `rule` and the id of `subject` make its id.
 struct Site {
@@ -22,14 +23,14 @@ struct Site {
 };
 
 /// One pass's hand on the ledger. Each entry is also an MLIR remark of the
-/// category `qfuse`. The module is updated on destruction.
+/// category `qfuse`. `root` gets the entries on destruction.
 class Ledger {
 public:
   static constexpr llvm::StringLiteral keptReason =
       "kept as it was, on request";
 
   /// `exact` denies requantizing edits. `keep` denies edits by id or by rule.
-  Ledger(mlir::ModuleOp module, llvm::StringRef pass, bool exact,
+  Ledger(mlir::Operation *root, llvm::StringRef pass, bool exact,
          llvm::ArrayRef<std::string> keep);
   Ledger(const Ledger &) = delete;
   ~Ledger();
@@ -45,7 +46,9 @@ public:
   }
 
 private:
-  mlir::ModuleOp module;
+  std::string getSubject(const Site &site) const;
+
+  mlir::Operation *root;
   mlir::StringAttr pass;
   bool exact;
   llvm::StringSet<> keep;
@@ -56,6 +59,9 @@ private:
   /// longer hold, and leave the ledger.
   llvm::DenseSet<EditAttr> oldRefusals, repeated;
   llvm::SetVector<EditAttr> added;
+  /// How many entries each rule has made at each place that has no tensor's
+  /// name.
+  llvm::StringMap<unsigned> numUnnamed;
 };
 
 /// `op` as a user knows it: by its node's name, else by its kind.

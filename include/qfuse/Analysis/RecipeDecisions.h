@@ -27,7 +27,8 @@ struct RecipeDecisions {
 
 /// Applies the sections of `recipe` in AIMET's order. Fails with an error if
 /// the rules of two ops disagree about the tensor between them.
-mlir::FailureOr<RecipeDecisions> findRecipeDecisions(mlir::Block &block, const Recipe &recipe);
+mlir::FailureOr<RecipeDecisions> findRecipeDecisions(mlir::Block &block,
+                                                     const Recipe &recipe);
 
 } // namespace qfuse
 

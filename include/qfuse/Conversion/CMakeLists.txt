@@ -1,3 +1,4 @@
+add_subdirectory(FromUpstream)
 add_subdirectory(Kernels)
 add_subdirectory(Linalg)
 add_subdirectory(Quant)

@@ -1,5 +1,6 @@
 // All conversions, for the reference in docs/.
 
+include "qfuse/Conversion/FromUpstream/Passes.td"
 include "qfuse/Conversion/GPU/Passes.td"
 include "qfuse/Conversion/Kernels/Passes.td"
 include "qfuse/Conversion/Linalg/Passes.td"

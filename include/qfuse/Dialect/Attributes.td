@@ -3,6 +3,7 @@
 #ifndef QFUSE_DIALECT_ATTRIBUTES_TD
 #define QFUSE_DIALECT_ATTRIBUTES_TD
 
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "qfuse/Dialect/Dialect.td"
 
@@ -96,10 +97,10 @@ class QFuse_Kinds<string name, string summary, list<string> words>
 
 def QFuse_MathKind : QFuse_Kinds<"MathKind", "an elementwise function", [
   "Abs", "Acos", "Acosh", "Add", "And", "Asin", "Asinh", "Atan", "Atanh", "Cast",
-  "Ceil", "Cos", "Cosh", "Div", "Equal", "Erf", "Exp", "Floor", "Less",
-  "LessEqual", "Log", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Pow", "Rem",
-  "Round", "Select", "ShiftLeft", "ShiftRight", "Sin", "Sinh", "Sqrt", "Sub", "Tan",
-  "Xor"]>;
+  "Ceil", "Cos", "Cosh", "Div", "Equal", "Erf", "Exp", "Floor", "Greater",
+  "GreaterEqual", "IsNaN", "Less", "LessEqual", "Log", "Max", "Min", "Mod", "Mul",
+  "Neg", "Not", "Or", "Pow", "Reciprocal", "Rem", "Round", "Select", "ShiftLeft",
+  "ShiftRight", "Sin", "Sinh", "Sqrt", "Sub", "Tan", "Xor"]>;
 
 def QFuse_ReduceKind : QFuse_Kinds<"ReduceKind", "what a reduction computes", [
   "Sum", "Mean", "Product", "Max", "Min", "ArgMax", "ArgMin", "LastArgMax",
@@ -108,14 +109,22 @@ def QFuse_ReduceKind : QFuse_Kinds<"ReduceKind", "what a reduction computes", [
 def QFuse_NormKind : QFuse_Enum<"NormKind", "how a row is normalized", [
   I32EnumAttrCase<"Softmax", 0, "softmax">,
   I32EnumAttrCase<"Layer", 1, "layer">,
+  I32EnumAttrCase<"RMS", 2, "rms">,
+  I32EnumAttrCase<"SafeSoftmax", 3, "safe_softmax">,
 ]>;
 
 def QFuse_NormAttr : AttrDef<QFuse_Dialect, "Norm"> {
   let mnemonic = "norm";
   let summary = "A normalization over adjacent axes";
   let description = [{
-    Over the axes `first` to `last`, `softmax` computes `exp(x) / sum(exp(x))`
-    and `layer` computes `(x - mean(x)) / sqrt(variance(x) + epsilon)`.
+    Each kind works on the axes `first` to `last`.
+
+    | Kind | Computes |
+    |---|---|
+    | `softmax` | `exp(x) / sum(exp(x))` |
+    | `safe_softmax` | The same, but 0 where all of `x` is minus infinity |
+    | `layer` | `(x - mean(x)) / sqrt(variance(x) + epsilon)` |
+    | `rms` | `x / sqrt(mean(x * x) + epsilon)` |
 
     ```mlir
     #qfuse.norm<softmax from 1 to 1>
@@ -124,6 +133,25 @@ def QFuse_NormAttr : AttrDef<QFuse_Dialect, "Norm"> {
   let parameters = (ins "::qfuse::NormKind":$kind, "unsigned":$first, "unsigned":$last,
                         OptionalParameter<"::mlir::FloatAttr">:$epsilon);
   let assemblyFormat = "`<` $kind `from` $first `to` $last (`epsilon` $epsilon^)? `>`";
+  let extraClassDeclaration = [{
+    bool isSoftmax() const {
+      return getKind() == NormKind::Softmax || getKind() == NormKind::SafeSoftmax;
+    }
+    double getEpsilonValue() const {
+      return getEpsilon() ? getEpsilon().getValueAsDouble() : 0;
+    }
+  }];
+}
+
+def QFuse_StoredAttr : AttrDef<QFuse_Dialect, "Stored"> {
+  let mnemonic = "stored";
+  let summary = "Codes or booleans, as the integers that store them";
+  let description = [{
+    A constant of such elements folds to this attribute. The folders of other
+    dialects would take bare integers to have the constant's own element type.
+  }];
+  let parameters = (ins "::mlir::ElementsAttr":$integers);
+  let assemblyFormat = "`<` $integers `>`";
 }
 
 def QFuse_EditAttr : AttrDef<QFuse_Dialect, "Edit"> {

@@ -11,18 +11,23 @@ def QFuse_Dialect : Dialect {
   let cppNamespace = "::qfuse";
   let summary = "Quantized neural networks";
   let description = [{
-    A model is a `func.func` with one block of these ops. A tensor holds either
+    A model is a `func.func` of these ops, which may stand among the ops of other
+    dialects. A tensor holds plain integers, booleans,
     floats or *codes*: integers on a *grid*, whose scale and zero point are in
     its `!quant.uniform` element type. Arithmetic ops work on floats. Ops that
     commute with quantization also work on codes, and there mean
     `quantize(op(dequantize(x)))`.
 
     Activations are laid out `[N, C, spatial...]`. Shapes may be dynamic and
-    ranks unknown. Four discardable attributes belong to the dialect:
+    ranks unknown. These discardable attributes belong to the dialect:
 
     - `qfuse.id`, on an op or a function argument or result: the name of the
       tensor in the model's file, or an array of names for several results.
-    - `qfuse.ledger`, on the module: every edit and refusal so far.
+    - `qfuse.ledger`, on the module or function that the passes ran on: every
+      edit and refusal so far.
+    - `qfuse.layers`, on an `opaque`: how many float and how many quantized
+      layers it is or holds.
+    - `qfuse.keeps_float32`, on a layer: its operands are too large for float16.
     - `qfuse.norm`, on an `opaque` in IR that release 0.1.0 stored: the
       normalization that it computes.
     - `qfuse.per_tensor_only`, on the module: the model's file format has no
@@ -36,7 +41,10 @@ def QFuse_Dialect : Dialect {
   ];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
+  let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral idAttrName = "qfuse.id";
     static constexpr ::llvm::StringLiteral keepsFloat32AttrName =

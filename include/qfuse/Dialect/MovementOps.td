@@ -16,6 +16,7 @@ def QFuse_ConcatOp : QFuse_ShapedOp<"concat", [QFuse_Commutes<["getSeamAxis"]>]>
   let results = (outs QFuse_DataTensor:$result);
   let assemblyFormat =
       "$inputs `axis` $axis attr-dict `:` functional-type(operands, results)";
+  let hasFolder = 1;
 }
 
 def QFuse_SplitOp : QFuse_ShapedOp<"split", [QFuse_Commutes<["getSeamAxis"]>]> {
@@ -32,6 +33,7 @@ def QFuse_SplitOp : QFuse_ShapedOp<"split", [QFuse_Commutes<["getSeamAxis"]>]> {
   let assemblyFormat = [{
     $input `axis` $axis `sizes` $sizes attr-dict `:` functional-type(operands, results)
   }];
+  let hasFolder = 1;
 }
 
 def QFuse_ReshapeOp
@@ -47,6 +49,7 @@ def QFuse_ReshapeOp
   let results = (outs RankedTensorOf<[QFuse_Float, QFuse_Code, AnyInteger]>:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
   let hasVerifier = 1;
+  let hasFolder = 1;
 }
 
 def QFuse_TransposeOp
@@ -62,6 +65,7 @@ def QFuse_TransposeOp
   let assemblyFormat = [{
     $input `permutation` $permutation attr-dict `:` type($input) `to` type($result)
   }];
+  let hasFolder = 1;
 }
 
 def QFuse_PadOp
@@ -82,4 +86,5 @@ def QFuse_PadOp
     $input $mode `pads` $pads (`value` $value^)?
     attr-dict `:` type($input) `to` type($result)
   }];
+  let hasFolder = 1;
 }

@@ -10,6 +10,7 @@ class QFuse_BinaryOp<string mnemonic, string what, string formula>
   let arguments = (ins QFuse_FloatTensor:$lhs, QFuse_FloatTensor:$rhs);
   let results = (outs QFuse_FloatTensor:$result);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasFolder = 1;
 }
 
 def QFuse_AddOp : QFuse_BinaryOp<"add", "sum", "lhs + rhs">;

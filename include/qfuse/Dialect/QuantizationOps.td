@@ -7,7 +7,8 @@ def QFuse_ConstantOp : QFuse_Op<"constant", [ConstantLike, Pure]> {
     are written as their storage integers, and booleans as `ui8`.
 
     - (C1) The value's type is the result's, with those integers.
-    - (C2) A blob holds exactly as many bytes as its type needs.
+    - (C2) A blob holds exactly as many bytes as its type needs, unless the printer
+      has elided it. The passes refuse such a constant.
 
     ```mlir
     %b = qfuse.constant dense<[0.5, 1.0]> : tensor<2xf32>
@@ -69,5 +70,6 @@ def QFuse_ReinterpretOp : QFuse_CastOp<"reinterpret"> {
   }];
   let arguments = (ins TensorOf<[QFuse_Code, AnyInteger]>:$input);
   let results = (outs TensorOf<[QFuse_Code, AnyInteger]>:$result);
+  let hasFolder = 1;
   let hasVerifier = 1;
 }

@@ -21,7 +21,7 @@ def QFuse_SupergroupOp : QFuse_Op<"supergroup", [IsolatedFromAbove,
     }
     ```
   }];
-  let arguments = (ins Variadic<AnyTensor>:$inputs);
+  let arguments = (ins Variadic<AnyType>:$inputs);
   let results = (outs Variadic<AnyTensor>:$outputs);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
@@ -49,11 +49,10 @@ def QFuse_OpaqueOp : QFuse_Op<"opaque"> {
 
     With `reads`, the node has one input, of which it looks only at the `shape`,
     or at the `order` of the elements as ArgMax does. Codes serve it as well as
-    floats do. With a `qfuse.norm` attribute, it normalizes its first input,
-    multiplies by the second and adds the third, where it has those.
+    floats do.
 
     ```mlir
-    %y = qfuse.opaque "Softmax"(%x) : (tensor<8xf32>) -> tensor<8xf32>
+    %y = qfuse.opaque "Mish"(%x) : (tensor<8xf32>) -> tensor<8xf32>
     ```
   }];
   let arguments = (ins StrAttr:$op_type, Variadic<AnyType>:$inputs,
@@ -68,6 +67,12 @@ def QFuse_OpaqueOp : QFuse_Op<"opaque"> {
   let assemblyFormat = [{
     $op_type `(` $inputs `)` (`reads` $reads^)?
     attr-dict `:` functional-type($inputs, $outputs)
+  }];
+  let hasCanonicalizeMethod = 1;
+  let extraClassDeclaration = [{
+    /// Whether the node is of another domain than ONNX's own. The name then
+    /// starts with that domain, and the node may have effects.
+    bool isCustom() { return getOpType().contains('.'); }
   }];
 }
 

@@ -8,10 +8,11 @@ def QFuse_MathOp : QFuse_ShapedOp<"math", [QFuse_Pointwise<>]> {
 
     | Kind | Elements | Notes |
     |---|---|---|
-    | `acos`, `acosh`, `asin`, `asinh`, `atan`, `atanh`, `ceil`, `cos`, `cosh`, `erf`, `exp`, `floor`, `log`, `pow`, `round`, `sin`, `sinh`, `sqrt`, `tan` | floats | `round` takes ties to even. |
+    | `acos`, `acosh`, `asin`, `asinh`, `atan`, `atanh`, `ceil`, `cos`, `cosh`, `erf`, `exp`, `floor`, `log`, `pow`, `reciprocal`, `round`, `sin`, `sinh`, `sqrt`, `tan` | floats | `round` takes ties to even. The exponent of `pow` may have any type. |
     | `abs`, `add`, `div`, `max`, `min`, `mod`, `mul`, `neg`, `rem`, `sub` | any | A quotient of integers is truncated, and a divisor of 0 counts as 1. `rem` has the sign of the dividend, and `mod` that of the divisor. `max` and `min` keep a NaN. |
     | `and`, `not`, `or`, `shiftleft`, `shiftright`, `xor` | integers, booleans | Shifts are logical. |
-    | `equal`, `less`, `lessequal` | any | The result is boolean, and false for a NaN. |
+    | `equal`, `greater`, `greaterequal`, `less`, `lessequal` | any | The result is boolean, and false for a NaN. |
+    | `isnan` | floats | The result is boolean. |
     | `select` | any | The second operand where the boolean first holds, else the third. |
     | `cast` | any | To the result's type. A float is truncated, and is true unless it is 0. |
 
@@ -23,12 +24,18 @@ def QFuse_MathOp : QFuse_ShapedOp<"math", [QFuse_Pointwise<>]> {
     %m = qfuse.math less %a, %b : (tensor<4x8xi64>, tensor<8xi64>) -> tensor<4x8xi1>
     ```
   }];
-  let arguments = (ins QFuse_MathKind:$kind, Variadic<QFuse_NumberTensor>:$inputs);
-  let results = (outs QFuse_NumberTensor:$result);
+  let arguments = (ins QFuse_MathKind:$kind,
+                       Variadic<TensorOf<[QFuse_Float, AnyInteger]>>:$inputs);
+  let results = (outs TensorOf<[QFuse_Float, AnyInteger]>:$result);
   let assemblyFormat = "$kind $inputs attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
   let hasFolder = 1;
   let extraClassDeclaration = [{
+    static unsigned getArity(MathKind kind);
+    /// Whether the function takes tensors of such elements.
+    static bool accepts(MathKind kind, ::mlir::Type element);
+    static bool givesBooleans(MathKind kind);
+
     /// Builds the function on `scalars`, which stand for elements of type `from`.
     /// Integers of under 32 bits and booleans are extended to `i32`.
     static ::mlir::Value buildScalar(::mlir::ImplicitLocOpBuilder &builder,
@@ -38,8 +45,9 @@ def QFuse_MathOp : QFuse_ShapedOp<"math", [QFuse_Pointwise<>]> {
 }
 
 def QFuse_ReduceOp : QFuse_ShapedOp<"reduce"> {
-  let summary = "Reduce axes to an extent of one";
+  let summary = "Reduce along axes";
   let description = [{
+    The axes stay, with an extent of one, unless `drop_axes` is set.
     Floats are summed in no particular order. The `arg` kinds give the index of the
     first or last extreme element.
 
@@ -51,10 +59,12 @@ def QFuse_ReduceOp : QFuse_ShapedOp<"reduce"> {
     ```
   }];
   let arguments = (ins QFuse_ReduceKind:$kind, QFuse_NumberTensor:$input,
-                       DenseI64ArrayAttr:$axes);
+                       DenseI64ArrayAttr:$axes, UnitAttr:$drop_axes);
   let results = (outs QFuse_NumberTensor:$result);
-  let assemblyFormat =
-      "$kind $input `axes` $axes attr-dict `:` type($input) `to` type($result)";
+  let assemblyFormat = [{
+    $kind $input `axes` $axes (`drop_axes` $drop_axes^)? attr-dict
+    `:` type($input) `to` type($result)
+  }];
   let hasVerifier = 1;
   let hasFolder = 1;
   let extraClassDeclaration = [{
@@ -78,20 +88,48 @@ def QFuse_CumSumOp : QFuse_Op<"cumsum", [Pure, SameOperandsAndResultType]> {
     `:` type($result)
   }];
   let hasVerifier = 1;
+  let hasFolder = 1;
 }
 
-def QFuse_NormalizeOp : QFuse_Op<"normalize", [Pure, SameOperandsAndResultType]> {
-  let summary = "Softmax or layer normalization";
+def QFuse_NormalizeOp : QFuse_Op<"normalize", [Pure, AttrSizedOperandSegments,
+    AllTypesMatch<["input", "result"]>, SameOperandsAndResultElementType]> {
+  let summary = "Softmax, or a normalization of layers, groups or instances";
   let description = [{
+    Computes `norm(input) * gain + bias`, where the gain and the bias broadcast
+    to the input.
+
+    With `groups`, axis 1 is cut into so many groups, each is normalized by
+    itself, and the gain and the bias are vectors along axis 1. Instance
+    normalization has a group for each channel.
+
     - (C1) The axes of the norm exist.
+    - (C2) The gain and the bias fit the input. A bias needs a gain, and a
+      softmax has neither.
+    - (C3) With `groups`, the norm is of the kind `layer` and runs from axis 1 to
+      the last, and the groups divide axis 1.
 
     ```mlir
-    %y = qfuse.normalize %x by <softmax from 1 to 1> : tensor<4x8xf32>
+    %p = qfuse.normalize %x by <softmax from 1 to 1> : tensor<4x8xf32>
+    %y = qfuse.normalize %x by <layer from 1 to 1 epsilon 1.0e-5 : f32>
+        gain(%g : tensor<8xf32>) bias(%b : tensor<8xf32>) : tensor<4x8xf32>
     ```
   }];
-  let arguments = (ins RankedTensorOf<[QFuse_Float]>:$input, QFuse_NormAttr:$norm);
+  let arguments = (ins
+    RankedTensorOf<[QFuse_Float]>:$input,
+    QFuse_NormAttr:$norm,
+    Optional<RankedTensorOf<[QFuse_Float]>>:$gain,
+    Optional<RankedTensorOf<[QFuse_Float]>>:$bias,
+    OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$groups
+  );
   let results = (outs RankedTensorOf<[QFuse_Float]>:$result);
-  let assemblyFormat = "$input `by` $norm attr-dict `:` type($result)";
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input, "NormAttr":$norm),
+              "build($_builder, $_state, type, input, norm, {}, {}, {});">,
+  ];
+  let assemblyFormat = [{
+    $input `by` $norm (`groups` $groups^)? (`gain` `(` $gain^ `:` type($gain) `)`)?
+    (`bias` `(` $bias^ `:` type($bias) `)`)? attr-dict `:` type($result)
+  }];
   let hasVerifier = 1;
 }
 
@@ -134,6 +172,7 @@ def QFuse_GatherOp : QFuse_ShapedOp<"gather"> {
   let results = (outs QFuse_RankedData:$result);
   let assemblyFormat =
       "$input `[` $indices `]` attr-dict `:` functional-type(operands, results)";
+  let hasFolder = 1;
   let hasVerifier = 1;
 }
 

@@ -7,7 +7,6 @@
 #include "qfuse/Driver/Host.h"
 #include "qfuse/Driver/Report.h"
 #include "qfuse/Explain/Explanation.h"
-#include "qfuse/Target/CUDA/Tune.h"
 #include "qfuse/Target/ONNX/Import.h"
 #include "qfuse/Transforms/Passes.h"
 
@@ -44,22 +43,6 @@ struct OptimizeOptions : VerifyOptions {
 llvm::Expected<Report> optimizeModel(llvm::StringRef input,
                                      llvm::StringRef output,
                                      const OptimizeOptions &options);
-
-struct CompileOptions : VerifyOptions {
-  ImportOptions import = {.freezeDefaults = true};
-  /// The engine gets one more plan for each, with it as `import.inputShapes`.
-  std::vector<std::map<std::string, std::vector<int64_t>>> otherShapes;
-  PipelineOptions pipeline = {.target = "cuda"};
-  CudaOptions cuda;
-  /// If given, tiles are chosen by measurement.
-  std::optional<Tuning> tuning;
-};
-
-/// Repairs the ONNX model at `input` and writes its engine to `output`. With
-/// `pipeline.quantize`, its float layers are quantized first.
-llvm::Expected<Report> compileModel(llvm::StringRef input,
-                                    llvm::StringRef output,
-                                    const CompileOptions &options);
 
 /// Writes to `output` the statistics of the model at `input` on the samples of
 /// `host`, merged with the files `shards`. Returns the number of samples in it.

@@ -26,8 +26,17 @@ struct Storage {
   unsigned bits = 8;
   bool isSigned = true;
 
-  int64_t getMin() const { return isSigned ? -(int64_t{1} << (bits - 1)) : 0; }
-  int64_t getMax() const { return getMin() + (int64_t{1} << bits) - 1; }
+  /// How many codes at each end of the type are never used. `i8<-127:127>` has
+  /// one at its low end.
+  int64_t lowTrim = 0, highTrim = 0;
+
+  int64_t getMin() const { return getTypeMin() + lowTrim; }
+  int64_t getMax() const { return getTypeMax() - highTrim; }
+  int64_t getTypeMin() const {
+    return isSigned ? -(int64_t{1} << (bits - 1)) : 0;
+  }
+  int64_t getTypeMax() const { return getTypeMin() + (int64_t{1} << bits) - 1; }
+  bool isNarrow() const { return lowTrim != 0 || highTrim != 0; }
   bool operator==(const Storage &) const = default;
 };
 

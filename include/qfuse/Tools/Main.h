@@ -3,11 +3,23 @@
 #ifndef QFUSE_TOOLS_MAIN_H
 #define QFUSE_TOOLS_MAIN_H
 
+#include "llvm/Support/Error.h"
+
 namespace mlir {
 class DialectRegistry;
 } // namespace mlir
 
 namespace qfuse {
+
+struct PipelineOptions;
+
+/// Adds qfuse's dialects, and those of upstream that front ends emit.
+void registerToolDialects(mlir::DialectRegistry &registry);
+
+/// `--qfuse-optimize-linalg` from text to text, for a compiler on another LLVM.
+/// Ops of unknown dialects pass through if they are in the generic form.
+llvm::Expected<std::string> optimizeLinalg(llvm::StringRef text,
+                                           const PipelineOptions &options);
 
 /// Knows qfuse's dialects, those that it reads or lowers to, and what is in
 /// `more`. Each function returns the exit status, and runs once in a process.

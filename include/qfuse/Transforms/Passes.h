@@ -7,6 +7,9 @@
 
 namespace qfuse {
 
+struct Calibration;
+struct Target;
+
 #define GEN_PASS_DECL
 #include "qfuse/Transforms/Passes.h.inc"
 
@@ -24,11 +27,15 @@ struct PipelineOptions {
   std::string config;
   llvm::SmallVector<std::string> exclude;
   bool equalize = false, correctBias = false;
+  /// If given, these take the place of `target`, and of `stats` and
+  /// `calibrator`. They must outlive the passes.
+  const Target *targetObject = nullptr;
+  const Calibration *calibration = nullptr;
 };
 
-/// Adds `--qfuse-optimize` to a pass manager on modules: the recipe if asked;
-/// folding, placement, unification and propagation until nothing changes; and
-/// then fusion.
+/// Adds `--qfuse-optimize` to a pass manager on modules or functions: the
+/// recipe if asked; folding, placement, unification and propagation until
+/// nothing changes; and then fusion.
 void buildOptimizePipeline(mlir::OpPassManager &manager,
                            const PipelineOptions &options = {});
 

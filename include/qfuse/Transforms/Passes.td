@@ -5,9 +5,10 @@
 
 include "mlir/Pass/PassBase.td"
 
-/// These run on the module because it holds the ledger.
-class QFuse_Pass<string name, list<Option> own = []>
-    : Pass<"qfuse-" # name, "::mlir::ModuleOp"> {
+/// A pass that edits every block inside the op that it runs on: a module, or a
+/// function. That op gets the ledger.
+class QFuse_Pass<string name, list<Option> own = []> : Pass<"qfuse-" # name> {
+  let baseClass = "::qfuse::TargetedPass";
   let dependentDialects = ["::qfuse::QFuseDialect"];
   let options = [
     Option<"target", "target", "std::string", [{"generic"}],
@@ -32,6 +33,20 @@ class QFuse_PlacingPass<string name, list<Option> own = []> : QFuse_CalibratedPa
     ListOption<"exclude", "exclude", "std::string",
                "Names of nodes to leave in float, or glob patterns">,
   ] # own>;
+
+def RaiseIdiomsPass : QFuse_Pass<"raise-idioms"> {
+  let summary = "Make one op of the arithmetic that spells a norm or an activation";
+  let description = [{
+    Finds layer, RMS and group norms with their gain and bias, softmax and its
+    guard against NaN, SiLU, hard swish and GELU. Nothing else may read the values
+    in between. `--qfuse-optimize` runs this pass only for a target that lists the
+    rule under `rewrites`, since other runtimes look for the spelling itself.
+
+    | Rule | Kind |
+    |---|---|
+    | `raise-idiom` | rounding |
+  }];
+}
 
 def ConvertGridsPass : QFuse_Pass<"convert-grids"> {
   let summary = "Move 8-bit tensors to the target's integer types";
@@ -222,8 +237,8 @@ def LegalizePass : QFuse_CalibratedPass<"legalize"> {
 def UseFloat16Pass : QFuse_CalibratedPass<"use-float16"> {
   let summary = "Move what stays float to float16";
   let description = [{
-    If the target lists `use-float16`, the dialect's ops, Softmax, LayerNormalization
-    and Erf work in float16, and scales are rounded up to float16 values. Casts keep
+    If the target lists `use-float16`, the layers, pools, moves, activations,
+    arithmetic and norms of the dialect work in float16, and scales are rounded up to float16 values. Casts keep
     the model's inputs and outputs and all other nodes in float32. So does an op with
     a constant, a grid or a calibrated range beyond half the largest float16.
 
@@ -244,6 +259,22 @@ def FuseSupergroupsPass : QFuse_Pass<"fuse-supergroups"> {
     | Rule | Kind |
     |---|---|
     | `fuse` | exact |
+  }];
+}
+
+def DissolveSupergroupsPass : Pass<"qfuse-dissolve-supergroups"> {
+  let summary = "Put the ops of each supergroup back in its place";
+  let description = [{
+    The inverse of `--qfuse-fuse-supergroups`, for a compiler that wants the repairs
+    and fuses by itself. No value changes.
+  }];
+}
+
+def PrintStatisticsPass : Pass<"qfuse-print-statistics", "::mlir::ModuleOp"> {
+  let summary = "Count the ledger's entries by pass, rule and kind";
+  let description = [{
+    Prints one line for each to the standard error. Unlike `--mlir-pass-statistics`,
+    this also works with a release build of MLIR.
   }];
 }
 

@@ -18,10 +18,13 @@ def QFuse_StorageOpInterface : OpInterface<"StorageOpInterface"> {
       "return $_op->getOperands().take_front();">,
     InterfaceMethod<"Whether every element of the data is in the result.",
       "bool", "keepsAllData", (ins), "", "return true;">,
+    InterfaceMethod<"Whether the twin exists for the codes of `quantizer`.",
+      "bool", "runsOnStorage", (ins "::qfuse::numerics::Quantizer":$quantizer),
+      "", "return true;">,
     InterfaceMethod<[{
-        Whether the twin exists for the codes of `quantizer`, and every value
-        that the op brings in is on its grid.
-      }], "bool", "runsOnStorage", (ins "::qfuse::numerics::Quantizer":$quantizer),
+        Whether every value that the op brings in is on the grid of `quantizer`,
+        which is what lets a dequantize move forward.
+      }], "bool", "staysOnGrid", (ins "::qfuse::numerics::Quantizer":$quantizer),
       "", "return true;">,
     InterfaceMethod<"Builds the twin, with `integers` in place of the data.",
       "::mlir::Value", "buildOnStorage",

@@ -29,7 +29,7 @@ static bool yieldsProbabilities(kernel::NormalizeOp softmax) {
   auto round = result.getDefiningOp<kernel::RoundOp>();
   APFloat scale(0.0F);
   APInt zeroPoint;
-  return round && !grid.getAxis() &&
+  return round && !grid.getAxis() && !grid.getStorage().isNarrow() &&
          round.getMin() == grid.getStorage().getMin() &&
          round.getMax() == grid.getStorage().getMax() &&
          matchPattern(
@@ -75,7 +75,7 @@ static kernel::NormalizeOp getNormBefore(kernel::MatMulOp product) {
 }
 
 static bool isSoftmax(kernel::NormalizeOp norm) {
-  return norm && norm.getNorm().getKind() == NormKind::Softmax;
+  return norm && norm.getNorm().isSoftmax();
 }
 
 std::optional<Attention> Attention::find(Operation *op, bool allowsHalves) {

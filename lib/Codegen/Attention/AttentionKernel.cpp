@@ -92,6 +92,7 @@ private:
   void copy(const Stream &stream, Int firstKey, Int stageOffset);
   void forEachStep(bool withValues, function_ref<void(const Step &)> body);
   SmallVector<Values> computeScores(const Step &step);
+  Value invertTotal(Value total);
   SmallVector<Values> updateSoftmax(const Step &step, bool rescalesSums);
   void mixHalves(const Step &step, ArrayRef<Values> weights);
   void mixCodes(const Step &step, ArrayRef<Value> factors);
@@ -337,6 +338,15 @@ SmallVector<Values> AttentionKernel::computeScores(const Step &step) {
   return scores;
 }
 
+/// One over the sum of a row's exponentials, of which this lane has `total`.
+Value AttentionKernel::invertTotal(Value total) {
+  total = joinLanes<arith::AddFOp>(total);
+  // Only a row of minus infinities has a sum below 1.
+  if (inputs.isSafe)
+    total = apply<arith::MaxNumFOp>(total, emitter.getFloat(0.5));
+  return emitter.instruction("rcp.approx.f32", emitter.getF32Type(), total);
+}
+
 /// Returns the exponentials of the step's scores, less the largest so far.
 SmallVector<Values> AttentionKernel::updateSoftmax(const Step &step,
                                                    bool rescalesSums) {
@@ -456,9 +466,7 @@ void AttentionKernel::finish() {
               (Int(emitter, pick(sums, columnMmas, octet, first + own)) - term)
                   .materialize(emitter));
     } else {
-      Value factor =
-          emitter.instruction("rcp.approx.f32", emitter.getF32Type(),
-                              joinLanes<arith::AddFOp>(totals[octet]));
+      Value factor = invertTotal(totals[octet]);
       for (int64_t column : llvm::seq(2 * columnMmas))
         row.push_back(apply<arith::MulFOp>(
             pick(sums, columnMmas, octet, column), factor));
@@ -488,9 +496,7 @@ int64_t AttentionKernel::emit() {
     });
     Values factors = llvm::map_to_vector(totals, [&](Value total) {
       return apply<arith::MulFOp>(
-          emitter.instruction("rcp.approx.f32", emitter.getF32Type(),
-                              joinLanes<arith::AddFOp>(total)),
-          emitter.getFloat(1 / grid.getChannel().scale));
+          invertTotal(total), emitter.getFloat(1 / grid.getChannel().scale));
     });
     emitter.barrier();
     startSums();

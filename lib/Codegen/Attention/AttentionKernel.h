@@ -18,6 +18,8 @@ struct AttentionInputs {
   Operands scores;
   /// Null for floats.
   Grid scoreGrid, probabilityGrid;
+  /// Whether a query that sees no key gives zeros, and not NaNs.
+  bool isSafe = false;
 };
 
 /// Returns the number of blocks.

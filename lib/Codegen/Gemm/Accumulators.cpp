@@ -15,7 +15,8 @@ Value cuda::add(Emitter &emitter, Value lhs, Value rhs) {
                                : emitter.createOrFold<arith::AddIOp>(lhs, rhs);
 }
 
-Accumulators::Accumulators(const GemmBlock &block, const Architecture &architecture)
+Accumulators::Accumulators(const GemmBlock &block,
+                           const Architecture &architecture)
     : block(block), emitter(block.emitter), gemm(block.gemm), tile(block.tile),
       mma(emitter, architecture, gemm.inputElement, gemm.weightElement),
       sums(tile.getLaneSums(),

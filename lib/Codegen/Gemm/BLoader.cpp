@@ -234,8 +234,9 @@ BLoader::Constants BLoader::loadConstants(int64_t offset) {
       return loaded;
     int64_t zeroPoint = gemm.weightZeroPoints.front();
     loaded.zeroPoints.assign(count, emitter.getInt(zeroPoint));
-    loaded.corrections.assign(count, emitter.getInt(gemm.factor->shape.back() *
-                                              gemm.zeroPoint * zeroPoint));
+    loaded.corrections.assign(
+        count,
+        emitter.getInt(gemm.factor->shape.back() * gemm.zeroPoint * zeroPoint));
     return loaded;
   }
 
@@ -254,7 +255,8 @@ BLoader::Constants BLoader::loadConstants(int64_t offset) {
   if (!gemm.weightZeroPoints.empty())
     loaded.zeroPoints = loadNext(emitter.getI32Type(), block.columnWarp);
   if (!gemm.corrections.empty())
-    loaded.corrections = loadNext(emitter.getI32Type(), block.finished.columnWarp);
+    loaded.corrections =
+        loadNext(emitter.getI32Type(), block.finished.columnWarp);
   for (size_t extra : llvm::make_first_range(block.operands.columnExtras))
     loaded.extras.push_back(
         loadNext(kernel::getScalarType(block.operands.extras[extra].element),

@@ -129,17 +129,20 @@ static FailureOr<Gemm> finish(Operation *op, Gemm gemm, const Filter &filter) {
 template <typename Op>
 static Filter getFilter(Op op, const WindowAxes &windowAxes) {
   ArrayRef<int64_t> shape = op.getWeight().getType().getShape();
-  int64_t groups = op.getGroups(), taps = windowAxes[0].taps * windowAxes[1].taps;
+  int64_t groups = op.getGroups(),
+          taps = windowAxes[0].taps * windowAxes[1].taps;
   return {.constant = op.getWeight(),
           .groups = {groups, shape[0] / groups * shape[1] * taps},
           .outputs = {shape[0] / groups, shape[1] * taps},
           .inputs = {shape[1], taps},
-          .taps = {{{windowAxes[0].taps, windowAxes[1].taps}, {windowAxes[1].taps, 1}}}};
+          .taps = {{{windowAxes[0].taps, windowAxes[1].taps},
+                    {windowAxes[1].taps, 1}}}};
 }
 
 FailureOr<Gemm> Gemm::get(kernel::ConvOp op, const View &input) {
   Gemm gemm = start(input, 1);
-  FailureOr<WindowAxes> windowAxes = getWindowAxes(op, gemm.input, op.getWindow());
+  FailureOr<WindowAxes> windowAxes =
+      getWindowAxes(op, gemm.input, op.getWindow());
   if (failed(windowAxes))
     return failure();
   gemm.windowAxes = *windowAxes;
@@ -172,7 +175,8 @@ static int64_t keepPhase(WindowAxis &along, Dimension &taps, int64_t phase,
 FailureOr<Gemm> Gemm::get(kernel::ConvTransposeOp op, const View &input,
                           ArrayRef<int64_t> phase) {
   Gemm gemm = start(input, 1);
-  FailureOr<WindowAxes> windowAxes = getWindowAxes(op, gemm.input, op.getWindow());
+  FailureOr<WindowAxes> windowAxes =
+      getWindowAxes(op, gemm.input, op.getWindow());
   if (failed(windowAxes))
     return failure();
   gemm.windowAxes = *windowAxes;
@@ -181,8 +185,8 @@ FailureOr<Gemm> Gemm::get(kernel::ConvTransposeOp op, const View &input,
   Extents shape = getExtents(op.getResult(0).getType());
   for (auto [axis, own] : llvm::enumerate(phase)) {
     size_t index = axis + gemm.windowAxes.size() - phase.size();
-    filter.offset +=
-        keepPhase(gemm.windowAxes[index], filter.taps[index], own, shape[2 + axis]);
+    filter.offset += keepPhase(gemm.windowAxes[index], filter.taps[index], own,
+                               shape[2 + axis]);
   }
   return finish(op, std::move(gemm), filter);
 }
@@ -252,7 +256,8 @@ FailureOr<Gemm> Gemm::get(kernel::MatMulOp op, const View &input,
   // The rows are the pixels of a 1x1 convolution.
   rows.insert(rows.begin(), 3 - rows.size(), Dimension{1, 0});
   gemm.batch = rows.front();
-  for (auto [along, row] : llvm::zip_equal(gemm.windowAxes, llvm::drop_begin(rows)))
+  for (auto [along, row] :
+       llvm::zip_equal(gemm.windowAxes, llvm::drop_begin(rows)))
     along = {.extent = row.extent, .pitch = row.stride, .count = row.extent};
 
   ArrayRef<int64_t> shape = op.getWeight().getType().getShape();

@@ -1,11 +1,11 @@
 // The kernel of convolutions and matrix products.
 
+#include "Accumulators.h"
 #include "BLoader.h"
+#include "Codegen/Families.h"
 #include "Halo.h"
 #include "Im2col.h"
-#include "Codegen/Families.h"
 #include "Patch.h"
-#include "Accumulators.h"
 
 #include <numeric>
 
@@ -72,7 +72,7 @@ private:
 } // namespace
 
 static std::unique_ptr<ALoader> createALoader(const GemmBlock &block,
-                                        Copier &copier) {
+                                              Copier &copier) {
   if (block.gemm.producer)
     return std::make_unique<Patch>(block);
   if (block.tile.hasHalo())
@@ -238,7 +238,8 @@ void GemmKernel::fetchExtras(Epilogue &epilogue, int64_t words) {
   }
 }
 
-/// Loads from the arena cannot pass stores, so extra inputs are fetched well ahead.
+/// Loads from the arena cannot pass stores, so extra inputs are fetched well
+/// ahead.
 void GemmKernel::finish(Epilogue &epilogue) {
   constexpr int64_t wordsAhead = 32;
   int64_t runWords = epilogue.countWords(tile.runWidth);
@@ -266,7 +267,8 @@ void GemmKernel::emit() {
   int64_t started = std::min(tile.stages, steps);
   startCopies(started);
 
-  // Where registers allow, extra inputs load while the last steps are multiplied.
+  // Where registers allow, extra inputs load while the last steps are
+  // multiplied.
   Epilogue epilogue(emitter, block.operands,
                     block.tiling.columnTiles * tile.columns);
   bool hasRoom = epilogue.countWords(tile.runWidth) > 0 && tile.splits == 1 &&

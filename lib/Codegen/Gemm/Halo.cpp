@@ -41,7 +41,8 @@ bool HaloLayout::accepts(const Gemm &gemm) {
 }
 
 HaloLayout::HaloLayout(const Gemm &gemm, const Tile &tile)
-    : width(gemm.windowAxes[1].count), imagePixels(gemm.windowAxes[0].count * width),
+    : width(gemm.windowAxes[1].count),
+      imagePixels(gemm.windowAxes[0].count * width),
       planes(tile.getSliceBytes() / chunkBytes) {
   auto [down, across] = gemm.windowAxes;
   int64_t rowPitch = width + rowGap, trail = 0;
@@ -130,7 +131,7 @@ Halo::Halo(const GemmBlock &block, Copier &copier)
 
   for (int64_t ahead = 0; ahead < tile.getWarpRows(); ahead += mmaRows) {
     Row row = ALoader::locate(block.rowWarp * tile.getWarpRows() +
-                           block.lane % mmaRows + ahead);
+                              block.lane % mmaRows + ahead);
     fragments.push_back(locate(layout.locate(row.index) - origin,
                                block.depthWarp * 2 + block.lane / mmaRows));
   }

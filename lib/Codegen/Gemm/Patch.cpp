@@ -45,7 +45,8 @@ bool Patch::accepts(kernel::ConvOp conv) {
 }
 
 int64_t Patch::countTiles(const Gemm &gemm) {
-  return gemm.batch.extent * divideCeilSigned(gemm.windowAxes[0].count, height) *
+  return gemm.batch.extent *
+         divideCeilSigned(gemm.windowAxes[0].count, height) *
          divideCeilSigned(gemm.windowAxes[1].count, width);
 }
 

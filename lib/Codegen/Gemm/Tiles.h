@@ -3,8 +3,8 @@
 #ifndef QFUSE_LIB_CODEGEN_GEMM_TILES_H
 #define QFUSE_LIB_CODEGEN_GEMM_TILES_H
 
-#include "Gemm.h"
 #include "Codegen/Mma.h"
+#include "Gemm.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace qfuse::cuda {

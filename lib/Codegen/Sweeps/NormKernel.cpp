@@ -3,6 +3,8 @@
 #include "Codegen/Families.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
+#include <cfloat>
+
 using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
@@ -107,26 +109,30 @@ Value NormKernel::reduce(float neutral, function_ref<Value(Value)> map) {
 }
 
 int64_t NormKernel::emit(NormAttr norm) {
-  bool isSoftmax = norm.getKind() == NormKind::Softmax;
+  bool isSoftmax = norm.isSoftmax(),
+       isSafe = norm.getKind() == NormKind::SafeSoftmax;
   Value count = emitter.getFloat(length);
   auto same = [](Value x) { return x; };
-  Value centre =
-      isSoftmax ? reduce<arith::MaxNumFOp>(-INFINITY, same)
-                : apply<arith::DivFOp>(reduce<arith::AddFOp>(0, same), count);
+  Value centre;
+  if (isSoftmax)
+    centre = reduce<arith::MaxNumFOp>(isSafe ? -FLT_MAX : -INFINITY, same);
+  else if (norm.getKind() == NormKind::Layer)
+    centre = apply<arith::DivFOp>(reduce<arith::AddFOp>(0, same), count);
   // Common subexpressions are merged, so a kept row computes this once.
   auto getNumerator = [&](Value x) {
-    Value distance = apply<arith::SubFOp>(x, centre);
+    Value distance = centre ? apply<arith::SubFOp>(x, centre) : x;
     return isSoftmax ? emitExp(emitter, distance) : distance;
   };
   Value sum = reduce<arith::AddFOp>(0, [&](Value x) {
     Value numerator = getNumerator(x);
     return isSoftmax ? numerator : apply<arith::MulFOp>(numerator, numerator);
   });
+  // Only a row of minus infinities has a sum below 1.
+  if (isSafe)
+    sum = apply<arith::MaxNumFOp>(sum, emitter.getFloat(0.5));
   if (!isSoftmax)
-    sum = apply<arith::AddFOp>(
-        apply<arith::DivFOp>(sum, count),
-        emitter.getFloat(
-            norm.getEpsilon() ? norm.getEpsilon().getValueAsDouble() : 0));
+    sum = apply<arith::AddFOp>(apply<arith::DivFOp>(sum, count),
+                               emitter.getFloat(norm.getEpsilonValue()));
   Value factor =
       emitter.instruction(isSoftmax ? "rcp.approx.f32" : "rsqrt.approx.f32",
                           emitter.getF32Type(), sum);

@@ -44,8 +44,9 @@ static int64_t chooseTeamSize(int64_t taps) {
 PoolKernel::PoolKernel(Emitter &emitter, const Operands &operands,
                        const View &input, const WindowAxes &windowAxes,
                        Reduction reduction)
-    : emitter(emitter), input(input), windowAxes(windowAxes), reduction(reduction),
-      taps(windowAxes[0].taps * windowAxes[1].taps), teamSize(chooseTeamSize(taps)),
+    : emitter(emitter), input(input), windowAxes(windowAxes),
+      reduction(reduction), taps(windowAxes[0].taps * windowAxes[1].taps),
+      teamSize(chooseTeamSize(taps)),
       sweep(emitter, operands, chunkBytes / input.getElementBytes(), teamSize),
       accessor(emitter, input, operands.axis, sweep.columns) {
   Int rest = sweep.row;

@@ -7,8 +7,9 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "qfuse/Conversion/GPU/Passes.h"
-#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
+#include "qfuse/Kernel/IR/Ops.h"
+#include "qfuse/Kernel/Transforms/Passes.h"
 
 namespace qfuse {
 #define GEN_PASS_DEF_CONVERTTOGPUPASS
@@ -31,9 +32,9 @@ static LogicalResult convertToGPU(ModuleOp module,
   if (!llvm::hasSingleElement(functions))
     return emitError(module.getLoc(),
                      "cannot compile the model: it needs exactly one function");
-  if (failed(convertToKernels(module)))
+  if (failed(convertToKernels(module, Coverage::Whole)))
     return failure();
-  splitVolumes((*functions.begin()).front());
+  kernel::splitVolumes((*functions.begin()).front());
   cuda::approximateFunctions(module);
   return cuda::schedule(*functions.begin(), tiles, options);
 }

@@ -1,5 +1,6 @@
 qfuse_add_library(QFuseToKernels
   ConvertToKernels.cpp
+  Expand.cpp
   KernelBuilder.cpp
   Layers.cpp
   LowerTensorOps.cpp

@@ -7,8 +7,9 @@
 
 namespace qfuse::kernel {
 
-/// Builds the epilogue scalar by scalar, collecting extra inputs as it goes, and then
-/// the kernel around it. `unit` is a supergroup, or an op that stands alone.
+/// Builds the epilogue scalar by scalar, collecting extra inputs as it goes,
+/// and then the kernel around it. `unit` is a supergroup, or an op that stands
+/// alone.
 class KernelBuilder {
 public:
   explicit KernelBuilder(mlir::Operation *unit);
@@ -53,8 +54,8 @@ private:
   /// The same for a `vector` from outside, laid along axis 1 of `tensor`.
   mlir::Value getChannelElement(mlir::Value vector, mlir::Value tensor);
   mlir::Value addExtraInput(mlir::Value tensor);
-  /// The scalar for a constant tensor, which becomes an extra input unless it is a
-  /// splat. `T` is float or int32_t.
+  /// The scalar for a constant tensor, which becomes an extra input unless it
+  /// is a splat. `T` is float or int32_t.
   template <typename T>
   mlir::Value getConstant(llvm::ArrayRef<T> values,
                           llvm::ArrayRef<int64_t> shape);

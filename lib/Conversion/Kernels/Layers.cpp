@@ -95,9 +95,8 @@ void KernelBuilder::scaleSum(WeightedOpInterface layer, Value sum,
                              ArrayRef<double> scales) {
   Value result = layer->getResult(0);
   unsigned axis = layer.getResultChannelAxis().value_or(0);
-  Value bias = layer.getBiasMutable().empty()
-                   ? Value()
-                   : layer.getBiasMutable()[0].get();
+  Value bias = layer.getBiasMutable().empty() ? Value()
+                                              : layer.getBiasMutable()[0].get();
   std::optional<std::vector<float>> offsets =
       bias ? readFloats(bias) : std::vector<float>{0};
   // The readers of a layer that is in no supergroup have their own kernels.
@@ -156,8 +155,7 @@ LogicalResult KernelBuilder::addLayer(WeightedOpInterface layer) {
     magnitude = getMagnitude(layer, weight);
   std::optional<unsigned> axis = layer.getResultChannelAxis();
   int64_t channels =
-      axis ? cast<ShapedType>(layer->getResultTypes()[0]).getDimSize(*axis)
-           : 1;
+      axis ? cast<ShapedType>(layer->getResultTypes()[0]).getDimSize(*axis) : 1;
   SmallVector<double> scales(channels,
                              matmul ? matmul.getAlpha().convertToFloat() : 1);
   if (magnitude) {
@@ -181,8 +179,9 @@ LogicalResult KernelBuilder::addLayer(WeightedOpInterface layer) {
         outside, type.clone({type.getDimSize(1), type.getDimSize(0)}), input,
         ArrayRef<int64_t>{1, 0});
   }
-  auto createKernel = [=, this](TypeRange results,
-                                ValueRange extras) mutable -> KernelOpInterface {
+  auto createKernel = [=,
+                       this](TypeRange results,
+                             ValueRange extras) mutable -> KernelOpInterface {
     if (matmul)
       return kernel::MatMulOp::create(outside, results, input, weight,
                                       matmul.getTransposeWeight(), extras);

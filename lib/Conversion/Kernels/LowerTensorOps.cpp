@@ -18,14 +18,6 @@ static ArrayRef<int64_t> getShape(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getShape();
 }
 
-Value kernel::reshape(ImplicitLocOpBuilder &builder, Value value,
-                      ArrayRef<int64_t> shape) {
-  auto type = cast<RankedTensorType>(value.getType());
-  return type.getShape() == shape
-             ? value
-             : ReshapeOp::create(builder, type.clone(shape), value);
-}
-
 /// Gives `kernel` an epilogue that leaves its float reduction as it is.
 static Value passOn(Operation *kernel) {
   ImplicitLocOpBuilder builder(kernel->getLoc(), kernel->getContext());
@@ -109,7 +101,7 @@ static Value lower(ReduceOp op) {
   ReduceKind kind = op.getKind();
   Type element = op.getInput().getType().getElementType();
   bool sums = kind == ReduceKind::Sum || kind == ReduceKind::Mean;
-  if (sums && element.isF32())
+  if (sums && element.isF32() && op.getType().hasStaticShape())
     return lowerToPool(op);
   auto extents = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) {
     return getShape(op.getInput())[axis];

@@ -1,10 +1,11 @@
 // All that keeps a model from being compiled, in one error.
 
 #include "Steps.h"
-#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
@@ -18,13 +19,17 @@ using namespace qfuse::kernel;
 constexpr double maxPairs = 0x1p36;
 
 /// What keeps kernels from handling `value`; empty if nothing.
-static std::string findFault(Value value) {
+static std::string findFault(Value value, Coverage coverage) {
   auto type = dyn_cast<TensorType>(value.getType());
-  if (!type || !type.hasStaticShape())
+  if (!type || (coverage == Coverage::Whole && !type.hasStaticShape()))
     return llvm::formatv("has no static shape: '{0}'", value.getType());
+  if (!type.hasRank() ||
+      type.getNumDynamicDims() > (type.getRank() > 0 && type.isDynamicDim(0)))
+    return llvm::formatv("has a dynamic extent beside its first: '{0}'", type);
   if (llvm::is_contained(type.getShape(), 0))
     return llvm::formatv("is empty: '{0}'", type);
-  if (llvm::product_of(type.getShape(), 1.0) > INT32_MAX)
+  if (llvm::product_of(type.getShape().drop_front(type.getNumDynamicDims()),
+                       1.0) > INT32_MAX)
     return llvm::formatv("is too large for 32-bit addressing: '{0}'", type);
   Type element = type.getElementType();
   if (element.isF32() || element.isF16() ||
@@ -43,6 +48,40 @@ static std::string findFault(Value value) {
   return llvm::formatv("holds '{0}', but kernels handle only float32, float16, "
                        "integers, booleans and 8-bit codes",
                        element);
+}
+
+static bool isDynamic(Type type) {
+  auto tensor = dyn_cast<ShapedType>(type);
+  return tensor && !tensor.hasStaticShape();
+}
+
+/// Whether `op` handles each index of a dynamic first axis by itself, so that
+/// the axis is only carried through.
+static bool carriesBatch(Operation *op) {
+  auto getRank = [](Value value) {
+    return cast<ShapedType>(value.getType()).getRank();
+  };
+  if (!llvm::all_of(op->getResultTypes(), isDynamic) ||
+      llvm::none_of(op->getOperandTypes(), isDynamic))
+    return false;
+  return TypeSwitch<Operation *, bool>(op)
+      .Case<CumSumOp, qfuse::GatherOp, ScatterOp, TopKOp>(
+          [](auto) { return false; })
+      .Case(
+          [](qfuse::NormalizeOp norm) { return norm.getNorm().getFirst() > 0; })
+      .Case([](PadOp pad) { return pad.getMode() == PadMode::Constant; })
+      .Case([](ReshapeOp) { return true; })
+      .Default([&](Operation *) {
+        auto layer = dyn_cast<WeightedOpInterface>(op);
+        return llvm::all_of(op->getOpOperands(), [&](OpOperand &use) {
+          bool isParameter =
+              layer && use.getOperandNumber() > 0 &&
+              (!isa<qfuse::MatMulOp>(op) || getRank(use.get()) < 3);
+          return !isDynamic(use.get().getType()) ||
+                 (!isParameter &&
+                  getRank(use.get()) == getRank(op->getResult(0)));
+        });
+      });
 }
 
 static double countPairs(Operation *op) {
@@ -67,8 +106,9 @@ struct Obstacle {
 };
 } // namespace
 
-LogicalResult kernel::reportObstacles(func::FuncOp function,
-                                      const UnraisedNodes &unraised) {
+LogicalResult kernel::reportObstacles(Block &body,
+                                      const UnraisedNodes &unraised,
+                                      Coverage coverage) {
   llvm::MapVector<std::string, Obstacle, std::map<std::string, unsigned>>
       obstacles;
   auto add = [&](Location location, const std::string &subject,
@@ -76,33 +116,49 @@ LogicalResult kernel::reportObstacles(func::FuncOp function,
     auto [entry, isNew] = obstacles.insert({cause, {location, subject}});
     entry->second.more += !isNew;
   };
-  for (BlockArgument input : function.getArguments())
-    if (std::string fault = findFault(input); !fault.empty()) {
+  for (BlockArgument input : body.getArguments())
+    if (std::string fault = findFault(input, coverage);
+        !fault.empty() && coverage == Coverage::Whole) {
       StringAttr id = getId(input);
       add(input.getLoc(), "the model",
           "input '" + (id ? id.str() : std::to_string(input.getArgNumber())) +
               "' " + fault);
     }
-  function.front().walk([&](Operation *op) {
-    if (isa<KernelOpInterface, GenericOp>(op->getParentOp()) ||
-        op->getParentOfType<GenericOp>() || isa<SupergroupOp>(op))
-      return;
+  auto check = [&](Operation *op) {
     // What follows from a bad operand would hide the causes.
-    bool inherits = llvm::any_of(op->getOperands(), [](Value operand) {
-      return !findFault(operand).empty();
-    });
+    bool inherits = false;
+    for (Value operand : op->getOperands()) {
+      std::string fault = findFault(operand, coverage);
+      Operation *source = operand.getDefiningOp();
+      inherits |= !fault.empty();
+      if (!fault.empty() && coverage == Coverage::Partial &&
+          !(source && isConverted(source)))
+        return add(op->getLoc(), describeNode(op), "its operand " + fault);
+    }
     if (auto found = unraised.find(op);
         found != unraised.end() && !found->second.empty())
       return add(op->getLoc(), describeNode(op), found->second);
     if (inherits)
       return;
     for (Value result : op->getResults())
-      if (std::string fault = findFault(result); !fault.empty())
+      if (std::string fault = findFault(result, coverage); !fault.empty())
         return add(op->getLoc(), describeNode(op), "its result " + fault);
+    if ((llvm::any_of(op->getOperandTypes(), isDynamic) ||
+         llvm::any_of(op->getResultTypes(), isDynamic)) &&
+        !carriesBatch(op))
+      return add(op->getLoc(), describeNode(op),
+                 "it works along an axis of dynamic extent");
     if (countPairs(op) > maxPairs)
       add(op->getLoc(), describeNode(op),
           "it would compare or add over 2^36 pairs of elements");
-  });
+  };
+  for (Operation &op : body)
+    if (auto group = dyn_cast<SupergroupOp>(op))
+      for (Operation &inner : group.getBody()->without_terminator())
+        check(&inner);
+    else if (isConverted(&op) ||
+             (coverage == Coverage::Whole && &op != &body.back()))
+      check(&op);
   if (obstacles.empty())
     return success();
 

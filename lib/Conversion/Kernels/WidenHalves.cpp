@@ -2,8 +2,8 @@
 
 #include "Steps.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Kernel/IR/Ops.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -30,20 +30,37 @@ static void widenOp(Operation *op) {
 }
 
 void kernel::widenHalves(Block &body) {
-  if (llvm::any_of(body, llvm::IsaPred<KernelOpInterface, GenericOp>))
-    return;
-  Operation *end = body.getTerminator();
-  SmallVector<Type> returned(end->getOperandTypes());
-  body.walk(widenOp);
-  auto builder = OpBuilder::atBlockBegin(&body);
-  for (Value input : llvm::make_filter_range(body.getArguments(), isHalf)) {
-    auto wide = MathOp::create(builder, input.getLoc(), widen(input.getType()),
-                               MathKind::Cast, input);
-    input.replaceAllUsesExcept(wide, wide);
+  auto isOwn = [&](Operation *op) {
+    return op && op->getBlock() == &body && isConverted(op);
+  };
+  // The uses at which halves enter and leave the converted ops.
+  SmallVector<OpOperand *> entries;
+  SmallVector<std::pair<OpOperand *, Type>> exits;
+  auto ops = llvm::filter_to_vector(llvm::make_pointer_range(body), isOwn);
+  for (Operation *op : ops) {
+    for (OpOperand &use : op->getOpOperands())
+      if (isHalf(use.get()) && !isOwn(use.get().getDefiningOp()))
+        entries.push_back(&use);
+    for (OpOperand &use : op->getUses())
+      if (isHalf(use.get()) && !isOwn(use.getOwner()))
+        exits.emplace_back(&use, use.get().getType());
   }
-  builder.setInsertionPoint(end);
-  for (auto [use, type] : llvm::zip_equal(end->getOpOperands(), returned))
-    if (use.get().getType() != type)
-      use.set(MathOp::create(builder, use.get().getLoc(), type, MathKind::Cast,
-                             use.get()));
+  for (Operation *op : ops)
+    op->walk(widenOp);
+  DenseMap<Value, Value> widened;
+  for (OpOperand *use : entries) {
+    Value &wide = widened[use->get()];
+    OpBuilder builder(use->getOwner());
+    if (!wide)
+      wide = MathOp::create(builder, use->get().getLoc(),
+                            widen(use->get().getType()), MathKind::Cast,
+                            use->get());
+    use->set(wide);
+  }
+  for (auto [use, type] : exits) {
+    OpBuilder builder(type.getContext());
+    builder.setInsertionPointAfterValue(use->get());
+    use->set(MathOp::create(builder, use->get().getLoc(), type, MathKind::Cast,
+                            use->get()));
+  }
 }

@@ -1,16 +1,18 @@
-// Rewrites a function in integer form op by op.
+// Rewrites the kernels and moves of each block op by op. A tensor stays
+// channels last from one convolution to the next.
 
+#include "Boundaries.h"
+#include "Kernel/Transforms/Utilities.h"
 #include "TensorBuilder.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
 #include "qfuse/Conversion/Linalg/Passes.h"
 #include "qfuse/Dialect/Constants.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace qfuse {
 #define GEN_PASS_DEF_CONVERTTOLINALGPASS
@@ -22,140 +24,45 @@ using namespace qfuse;
 using Shape = TensorBuilder::Shape;
 using Values = TensorBuilder::Values;
 
-/// Integers are signless, and booleans are bytes. Only weights have codes of
-/// another width than 8.
-static ShapedType convertType(Type type) {
-  auto tensor = cast<ShapedType>(type);
-  if (isa<FloatType>(tensor.getElementType()))
-    return tensor;
-  unsigned bits = kernel::getStorage(type).bits;
-  return tensor.clone(IntegerType::get(
-      type.getContext(), Grid::of(type) && bits != 8 ? 32 : bits));
+static bool isLowered(Operation *op) {
+  return isa_and_present<QFuseDialect, kernel::QKernelDialect>(
+      op->getDialect());
 }
 
 static Value lowerConstant(TensorBuilder &builder, ConstantOp op) {
-  ShapedType type = convertType(op.getType());
+  ShapedType type = getStoredType(op.getType());
   SmallVector<char> scratch;
-  DenseElementsAttr elements =
-      Grid::of(op) && !type.getElementType().isInteger(8)
-          ? DenseElementsAttr::get(type, ArrayRef(*readCodes(op)))
-          : DenseElementsAttr::getFromRawBuffer(type, op.getBytes(scratch));
+  DenseElementsAttr elements;
+  if (type.getElementType().isInteger(1))
+    elements = DenseElementsAttr::get(
+        type, ArrayRef(llvm::to_vector_of<bool>(op.getBytes(scratch))));
+  else if (Grid::of(op) && !type.getElementType().isInteger(8))
+    elements = DenseElementsAttr::get(type, ArrayRef(*readCodes(op)));
+  else
+    elements = DenseElementsAttr::getFromRawBuffer(type, op.getBytes(scratch));
   return arith::ConstantOp::create(builder, elements);
-}
-
-static Value lowerRound(TensorBuilder &builder, kernel::RoundOp op,
-                        const IRMapping &scalars) {
-  Type real = builder.getF32Type();
-  Value zeroPoint = scalars.lookup(op.getZeroPoint());
-  Value code = arith::AddFOp::create(
-      builder,
-      math::RoundEvenOp::create(builder, scalars.lookup(op.getInput())),
-      arith::SIToFPOp::create(builder, real, zeroPoint));
-  code = arith::MaxNumFOp::create(builder, code,
-                                  builder.getScalar(real, op.getMin()));
-  code = arith::MinNumFOp::create(builder, code,
-                                  builder.getScalar(real, op.getMax()));
-  return arith::FPToSIOp::create(builder, zeroPoint.getType(), code);
-}
-
-/// Copies the ops of a kernel's region, given its arguments in `scalars`.
-static void lowerScalars(TensorBuilder &builder, Block &body,
-                         IRMapping &scalars) {
-  auto lookUp = [&](ValueRange values) -> Values {
-    return llvm::map_to_vector(
-        values, [&](Value value) { return scalars.lookup(value); });
-  };
-  for (Operation &op : body.without_terminator()) {
-    if (auto round = dyn_cast<kernel::RoundOp>(op)) {
-      scalars.map(round.getResult(), lowerRound(builder, round, scalars));
-    } else if (auto read = dyn_cast<kernel::ReadOp>(op)) {
-      Values index = lookUp(read.getIndices());
-      for (Value &at : index)
-        at = arith::IndexCastOp::create(builder, builder.getIndexType(), at);
-      Value element = tensor::ExtractOp::create(
-          builder, scalars.lookup(read.getTensor()), index);
-      scalars.map(read.getResult(),
-                  builder.widen(element, read.getTensor().getType()));
-    } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      Values given = lookUp(loop.getOperands());
-      auto own = scf::ForOp::create(builder, given[0], given[1], given[2],
-                                    ArrayRef(given).drop_front(3));
-      OpBuilder::InsertionGuard guard(builder);
-      builder.setInsertionPointToStart(own.getBody());
-      scalars.map(loop.getBody()->getArguments(),
-                  own.getBody()->getArguments());
-      lowerScalars(builder, *loop.getBody(), scalars);
-      scf::YieldOp::create(builder, lookUp(loop.getYieldedValues()));
-      scalars.map(loop.getResults(), own.getResults());
-    } else {
-      builder.clone(op, scalars);
-    }
-  }
-}
-
-/// What `body` yields, as elements of the `stored` types.
-static Values lowerBody(TensorBuilder &builder, Block &body, IRMapping &scalars,
-                        TypeRange stored) {
-  lowerScalars(builder, body, scalars);
-  Values results;
-  for (auto [value, type] :
-       llvm::zip_equal(body.getTerminator()->getOperands(), stored)) {
-    Value &element = results.emplace_back(scalars.lookup(value));
-    if (element.getType() != type && type.isF16())
-      element = arith::TruncFOp::create(builder, type, element);
-    else if (element.getType() != type)
-      element = arith::TruncIOp::create(builder, type, element);
-  }
-  return results;
 }
 
 static Values lowerGeneric(TensorBuilder &builder, kernel::GenericOp op,
                            ValueRange operands) {
-  Type stored = convertType(op.getType()).getElementType();
-  return builder.map(op.getType().getShape(), stored, {}, [&](ValueRange) {
-    IRMapping scalars;
-    scalars.map(op.getTensors(), operands);
-    for (auto [axis, argument] : llvm::enumerate(op.getIndices()))
-      scalars.map(argument, arith::IndexCastOp::create(
-                                builder, builder.getI32Type(),
-                                linalg::IndexOp::create(builder, axis))
-                                .getResult());
-    return lowerBody(builder, *op.getBody(), scalars, stored);
-  });
+  Type stored = getStoredType(op.getType()).getElementType();
+  return builder.map(
+      op.getType().getShape(), stored, ValueRange(), [&](ValueRange) {
+        IRMapping scalars;
+        scalars.map(op.getTensors(), operands);
+        for (auto [axis, argument] : llvm::enumerate(op.getIndices()))
+          scalars.map(argument, arith::IndexCastOp::create(
+                                    builder, builder.getI32Type(),
+                                    linalg::IndexOp::create(builder, axis))
+                                    .getResult());
+        return lowerBody(builder, *op.getBody(), scalars, stored);
+      });
 }
 
-static Values lowerKernel(TensorBuilder &builder, kernel::KernelOpInterface op,
-                          ValueRange operands) {
-  Values inputs(operands.take_back(op.getExtraInputs().size()));
-  SmallVector<Type> originals(op.getExtraInputs().getTypes());
-  if (op.getReduced()) {
-    inputs.insert(inputs.begin(), buildReduction(builder, op, operands));
-    originals.insert(originals.begin(), inputs.front().getType());
-  }
-  auto stored = llvm::map_to_vector(op->getResultTypes(), [](Type type) {
-    return convertType(type).getElementType();
-  });
-  return builder.map(op.getShape(), stored, inputs, [&](ValueRange elements) {
-    Block &epilogue = op.getEpilogue().front();
-    IRMapping scalars;
-    for (auto [argument, element, original] :
-         llvm::zip_equal(epilogue.getArguments(), elements, originals))
-      scalars.map(argument, builder.widen(element, original));
-    return lowerBody(builder, epilogue, scalars, stored);
-  });
-}
-
-static Value lowerPad(TensorBuilder &builder, PadOp op, Value input) {
+/// A pad that repeats elements.
+static Value lowerRepeatingPad(TensorBuilder &builder, PadOp op, Value input) {
   Shape from = TensorBuilder::getShape(input), to = TensorBuilder::getShape(op);
   ArrayRef<int64_t> before = op.getPads().take_front(from.size());
-  if (op.getMode() == PadMode::Constant) {
-    float real = op.getValue().convertToFloat();
-    Grid grid = Grid::of(op);
-    return builder.spread(
-        input, to, before, Shape(from.size(), 1),
-        builder.getScalar(getElementTypeOrSelf(input),
-                          grid ? grid.getChannel().quantize(real) : real));
-  }
   SmallVector<Shape> indices(from.size());
   for (auto [list, extent, size, shift] :
        llvm::zip_equal(indices, from, to, before))
@@ -171,94 +78,267 @@ static Value lowerPad(TensorBuilder &builder, PadOp op, Value input) {
   return builder.gather(input, indices);
 }
 
-static Values lowerSplit(TensorBuilder &builder, SplitOp op, Value input) {
-  auto fold = [&](ArrayRef<int64_t> values) {
-    return getAsIndexOpFoldResult(builder.getContext(), values);
-  };
-  Shape offsets(TensorBuilder::getShape(input).size());
-  Values parts;
-  for (auto [part, size] : llvm::zip_equal(op.getOutputs(), op.getSizes())) {
-    parts.push_back(tensor::ExtractSliceOp::create(
-        builder, input, fold(offsets), fold(TensorBuilder::getShape(part)),
-        fold(Shape(offsets.size(), 1))));
-    offsets[op.getAxis()] += size;
+namespace {
+class BlockLowering {
+public:
+  explicit BlockLowering(Block &block)
+      : block(block), builder(block.getParentOp()->getLoc(),
+                              block.getParentOp()->getContext()) {}
+
+  void run();
+
+private:
+  /// `value` with its axes in their own order, or with the channels last. Each
+  /// is made once, before the op that first needs it.
+  Value get(Value value, bool channelsLast = false);
+  bool isChannelsLast(Value value) const {
+    return tensors[true].contains(value);
   }
-  return parts;
+  void set(ValueRange results, ValueRange lowered, bool channelsLast = false);
+
+  void lower(Operation *op);
+  void lowerKernel(kernel::KernelOpInterface op);
+  void lowerPad(PadOp op);
+  void lowerSplit(SplitOp op);
+  void lowerConcat(ConcatOp op);
+  /// Has the ops of other blocks and dialects read the lowered results of `op`.
+  void handOver(Operation *op);
+
+  Block &block;
+  TensorBuilder builder;
+  std::array<DenseMap<Value, Value>, 2> tensors;
+};
+} // namespace
+
+/// The order in which a lowered tensor has the axes of `value`.
+static Shape getOrder(Value value, bool channelsLast) {
+  int64_t rank = cast<ShapedType>(value.getType()).getRank();
+  return channelsLast ? getChannelsLastOrder(rank)
+                      : llvm::to_vector(llvm::seq(rank));
 }
 
-static Values lower(TensorBuilder &builder, Operation *op,
-                    ValueRange operands) {
-  ShapedType type = convertType(op->getResult(0).getType());
-  return TypeSwitch<Operation *, Values>(op)
-      .Case([&](kernel::KernelOpInterface own) {
-        return lowerKernel(builder, own, operands);
-      })
+Value BlockLowering::get(Value value, bool channelsLast) {
+  if (Value known = tensors[channelsLast].lookup(value))
+    return known;
+  auto constant = value.getDefiningOp<ConstantOp>();
+  Value tensor;
+  if (channelsLast || isChannelsLast(value)) {
+    Value other = get(value, !channelsLast);
+    Shape order = getOrder(value, true);
+    llvm::SaveAndRestore batched(builder.batched, other);
+    tensor = builder.transpose(
+        other, channelsLast ? order : invertPermutationVector(order));
+  } else {
+    tensor = constant ? lowerConstant(builder, constant)
+                      : castTo(builder, value, getStoredType(value.getType()));
+  }
+  return tensors[channelsLast][value] = tensor;
+}
+
+void BlockLowering::set(ValueRange results, ValueRange lowered,
+                        bool channelsLast) {
+  for (auto [result, tensor] : llvm::zip_equal(results, lowered))
+    tensors[channelsLast][result] = tensor;
+}
+
+void BlockLowering::lowerKernel(kernel::KernelOpInterface op) {
+  Value reduced = op.getReduced(), reduction;
+  bool isNamed = reduced && hasNamedForm(op);
+  bool channelsLast = reduced
+                          ? isNamed && !isa<kernel::MatMulOp>(op)
+                          : llvm::any_of(op.getExtraInputs(), [&](Value extra) {
+                              return isChannelsLast(extra) &&
+                                     TensorBuilder::getShape(extra).size() ==
+                                         op.getShape().size();
+                            });
+  ValueRange factors = op->getOperands().drop_back(op.getExtraInputs().size());
+  if (isNamed)
+    reduction = buildNamedReduction(builder, op, get(reduced, channelsLast),
+                                    get(factors.back(), factors.size() == 1));
+  else if (reduced)
+    reduction = buildReduction(builder, op,
+                               llvm::map_to_vector(factors, [&](Value factor) {
+                                 return get(factor);
+                               }));
+
+  Shape order = getOrder(op->getResult(0), channelsLast);
+  TensorBuilder::Indices loops = builder.getLoops(order.size());
+  SmallVector<TensorBuilder::Access> inputs;
+  SmallVector<Type> originals;
+  if (reduced) {
+    inputs.push_back({reduction, loops});
+    originals.push_back(reduced.getType());
+  }
+  // The loops of the results' axes, in the axes' own order.
+  loops = applyPermutation(loops, invertPermutationVector(order));
+  for (Value extra : op.getExtraInputs()) {
+    bool isLast = isChannelsLast(extra);
+    inputs.push_back({get(extra, isLast),
+                      applyPermutation(builder.broadcast(extra, loops).indices,
+                                       getOrder(extra, isLast))});
+    originals.push_back(extra.getType());
+  }
+  auto stored = llvm::map_to_vector(op->getResultTypes(), [](Type type) {
+    return getStoredType(type).getElementType();
+  });
+  auto body = [&](ValueRange elements) {
+    Block &epilogue = op.getEpilogue().front();
+    IRMapping scalars;
+    for (auto [argument, element, original] :
+         llvm::zip_equal(epilogue.getArguments(), elements, originals))
+      scalars.map(argument, builder.widen(element, original));
+    return lowerBody(builder, epilogue, scalars, stored);
+  };
+  set(op->getResults(),
+      builder.map(applyPermutation(op.getShape(), order), stored,
+                  ArrayRef(inputs), body),
+      channelsLast);
+}
+
+void BlockLowering::lowerPad(PadOp op) {
+  if (op.getMode() != PadMode::Constant)
+    return set(op.getResult(),
+               lowerRepeatingPad(builder, op, get(op.getInput())));
+  bool channelsLast = isChannelsLast(op.getInput());
+  Shape order = getOrder(op, channelsLast);
+  Value input = get(op.getInput(), channelsLast);
+  float real = op.getValue().convertToFloat();
+  Grid grid = Grid::of(op);
+  set(op.getResult(),
+      builder.pad(
+          input, applyPermutation(op.getPads().take_front(order.size()), order),
+          applyPermutation(op.getPads().drop_front(order.size()), order),
+          builder.getScalar(getElementTypeOrSelf(input),
+                            grid ? grid.getChannel().quantize(real) : real)),
+      channelsLast);
+}
+
+void BlockLowering::lowerSplit(SplitOp op) {
+  bool channelsLast = isChannelsLast(op.getInput());
+  Value input = get(op.getInput(), channelsLast);
+  int64_t axis = invertPermutationVector(
+              getOrder(op.getInput(), channelsLast))[op.getAxis()],
+          begin = 0;
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, op.getLoc(),
+                                                          input),
+                            offsets(sizes.size(), builder.getIndexAttr(0)),
+                            steps(sizes.size(), builder.getIndexAttr(1));
+  for (auto [part, size] : llvm::zip_equal(op.getOutputs(), op.getSizes())) {
+    offsets[axis] = builder.getIndexAttr(std::exchange(begin, begin + size));
+    sizes[axis] = builder.getIndexAttr(size);
+    set(part,
+        tensor::ExtractSliceOp::create(builder, input, offsets, sizes, steps)
+            .getResult(),
+        channelsLast);
+  }
+}
+
+void BlockLowering::lowerConcat(ConcatOp op) {
+  bool channelsLast = llvm::any_of(
+      op.getInputs(), [&](Value input) { return isChannelsLast(input); });
+  auto inputs = llvm::map_to_vector(
+      op.getInputs(), [&](Value input) { return get(input, channelsLast); });
+  int64_t axis =
+      invertPermutationVector(getOrder(op, channelsLast))[op.getAxis()];
+  set(op.getResult(),
+      tensor::ConcatOp::create(builder, axis, inputs).getResult(),
+      channelsLast);
+}
+
+void BlockLowering::lower(Operation *op) {
+  Value result = op->getResult(0);
+  builder.batched = {};
+  for (Value operand : op->getOperands())
+    if (!builder.batched &&
+        !cast<ShapedType>(operand.getType()).hasStaticShape())
+      builder.batched = get(operand, isChannelsLast(operand));
+  TypeSwitch<Operation *>(op)
+      .Case([&](kernel::KernelOpInterface own) { lowerKernel(own); })
       .Case([&](kernel::GenericOp own) {
-        return lowerGeneric(builder, own, operands);
+        set(result,
+            lowerGeneric(builder, own,
+                         llvm::map_to_vector(own.getInputs(), [&](Value input) {
+                           return get(input);
+                         })));
       })
-      .Case([&](ConstantOp own) { return Values{lowerConstant(builder, own)}; })
-      .Case([&](PadOp own) {
-        return Values{lowerPad(builder, own, operands[0])};
-      })
-      .Case([&](SplitOp own) { return lowerSplit(builder, own, operands[0]); })
-      .Case([&](ConcatOp own) {
-        return Values{
-            tensor::ConcatOp::create(builder, own.getAxis(), operands)};
-      })
+      .Case([&](PadOp own) { lowerPad(own); })
+      .Case([&](SplitOp own) { lowerSplit(own); })
+      .Case([&](ConcatOp own) { lowerConcat(own); })
       .Case([&](TransposeOp own) {
-        Value empty = tensor::EmptyOp::create(builder, type.getShape(),
-                                              type.getElementType());
-        return Values(linalg::TransposeOp::create(builder, operands[0], empty,
-                                                  own.getPermutation())
-                          ->getResults());
+        // A transpose to the channels last, or back, costs nothing.
+        bool isLast = isChannelsLast(own.getInput());
+        Value input = get(own.getInput(), isLast);
+        Shape order =
+            applyPermutation(invertPermutationVector(getOrder(own, isLast)),
+                             own.getPermutation());
+        if (order.size() > 2 &&
+            llvm::is_sorted(applyPermutation(order, getOrder(own, true))))
+          set(result, input, /*channelsLast=*/true);
+        else
+          set(result, builder.transpose(input, order));
       })
       .Case([&](kernel::GatherOp own) {
-        return Values{builder.gather(
-            operands[0],
-            llvm::map_to_vector(llvm::seq(type.getRank()), [&](unsigned axis) {
+        bool isLast = isChannelsLast(own.getInput());
+        auto lists =
+            llvm::map_to_vector(getOrder(own, isLast), [&](int64_t axis) {
               return Shape(own.getIndicesAlong(axis));
-            }))};
+            });
+        set(result, builder.gather(get(own.getInput(), isLast), lists), isLast);
       })
-      .Case<ReshapeOp, ReinterpretOp>([&](auto) {
-        return Values{builder.reshape(operands[0], type.getShape())};
+      .Case([&](ReinterpretOp own) {
+        bool isLast = isChannelsLast(own.getInput());
+        set(result, get(own.getInput(), isLast), isLast);
+      })
+      .Case([&](ReshapeOp own) {
+        set(result,
+            builder.reshape(get(own.getInput()), own.getType().getShape()));
       });
 }
 
-static void convert(func::FuncOp function) {
-  Block &old = function.front();
-  auto convertAll = [](TypeRange types) {
-    return llvm::map_to_vector(
-        types, [](Type type) -> Type { return convertType(type); });
+void BlockLowering::handOver(Operation *op) {
+  auto isForeign = [&](OpOperand &use) {
+    return use.getOwner()->getBlock() != &block || !isLowered(use.getOwner());
   };
-  TensorBuilder builder(function.getLoc(), function.getContext());
-  function.setType(
-      builder.getFunctionType(convertAll(function.getArgumentTypes()),
-                              convertAll(function.getResultTypes())));
-  Block *block = builder.createBlock(
-      &old, function.getArgumentTypes(),
-      llvm::map_to_vector(old.getArguments(),
-                          std::mem_fn(&BlockArgument::getLoc)));
-  IRMapping values;
-  values.map(old.getArguments(), block->getArguments());
-  for (Operation &op : old.without_terminator()) {
-    builder.setLoc(op.getLoc());
-    Values operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
-      return values.lookup(operand);
-    });
-    values.map(op.getResults(), lower(builder, &op, operands));
+  for (Value result : op->getResults())
+    if (llvm::any_of(result.getUses(), isForeign))
+      result.replaceUsesWithIf(castTo(builder, get(result), result.getType()),
+                               isForeign);
+}
+
+void BlockLowering::run() {
+  auto ops = llvm::filter_to_vector(llvm::make_pointer_range(block), isLowered);
+  for (Operation *op : ops) {
+    builder.setLoc(op->getLoc());
+    builder.setInsertionPoint(op);
+    lower(op);
+    handOver(op);
   }
-  builder.clone(*old.getTerminator(), values);
-  old.erase();
+  for (Operation *op : llvm::reverse(ops))
+    op->erase();
+}
+
+static void lowerInside(Operation *parent) {
+  for (Region &region : parent->getRegions())
+    for (Block &block : region) {
+      BlockLowering(block).run();
+      for (Operation &op : block)
+        lowerInside(&op);
+    }
 }
 
 namespace {
 struct ConvertToLinalg final
     : qfuse::impl::ConvertToLinalgPassBase<ConvertToLinalg> {
   void runOnOperation() override {
-    if (failed(convertToKernels(getOperation())))
+    ModuleOp module = getOperation();
+    if (failed(convertToKernels(module, Coverage::Partial)))
       return signalPassFailure();
-    llvm::for_each(getOperation().getOps<func::FuncOp>(), convert);
-    getOperation()->removeAttr(QFuseDialect::ledgerAttrName);
+    lowerInside(module);
+    convertSignatures(module);
+    module.walk([](Block *block) { kernel::eraseDeadOps(*block); });
+    module.walk([](Operation *op) {
+      op->removeDiscardableAttr(QFuseDialect::ledgerAttrName);
+    });
   }
 };
 } // namespace

@@ -6,6 +6,8 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <cfloat>
+
 using namespace mlir;
 using namespace qfuse;
 using Shape = TensorBuilder::Shape;
@@ -200,27 +202,34 @@ Value ReductionBuilder::normalize(NormAttr norm) {
           arith::SIToFPOp::create(builder, real, steps[0]),
           builder.getScalar(real, grid.getChannel().scale));
     });
-  if (norm.getKind() == NormKind::Softmax) {
-    Value largest = reduce(x, -INFINITY, [&](Value lhs, Value rhs) {
-      return apply<arith::MaxNumFOp>(lhs, rhs);
-    });
+  if (norm.isSoftmax()) {
+    bool isSafe = norm.getKind() == NormKind::SafeSoftmax;
+    Value largest =
+        reduce(x, isSafe ? -FLT_MAX : -INFINITY, [&](Value lhs, Value rhs) {
+          return apply<arith::MaxNumFOp>(lhs, rhs);
+        });
     Value powers = map({x, largest}, [&](ValueRange pair) -> Value {
       return math::ExpOp::create(builder,
                                  apply<arith::SubFOp>(pair[0], pair[1]));
     });
     return map({powers, reduce(powers, 0, add)}, [&](ValueRange pair) {
-      return apply<arith::DivFOp>(pair[0], pair[1]);
+      // Only a row of minus infinities has a sum below 1.
+      return apply<arith::DivFOp>(
+          pair[0],
+          isSafe ? apply<arith::MaximumFOp>(pair[1], builder.getScalar(real, 1))
+                 : pair[1]);
     });
   }
-  Value centred = map({x, reduce(x, 0, add)}, [&](ValueRange pair) {
-    return apply<arith::SubFOp>(pair[0], mean(pair[1]));
-  });
+  Value centred = norm.getKind() == NormKind::RMS
+                      ? x
+                      : map({x, reduce(x, 0, add)}, [&](ValueRange pair) {
+                          return apply<arith::SubFOp>(pair[0], mean(pair[1]));
+                        });
   Value squares = reduce(centred, 0, [&](Value sum, Value next) {
     return add(sum, apply<arith::MulFOp>(next, next));
   });
   return map({centred, squares}, [&](ValueRange pair) {
-    Value epsilon = builder.getScalar(
-        real, norm.getEpsilon() ? norm.getEpsilon().getValueAsDouble() : 0);
+    Value epsilon = builder.getScalar(real, norm.getEpsilonValue());
     return apply<arith::DivFOp>(
         pair[0], math::SqrtOp::create(builder, add(mean(pair[1]), epsilon)));
   });

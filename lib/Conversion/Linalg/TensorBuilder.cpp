@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -34,9 +35,25 @@ Value TensorBuilder::getScalar(Type type, double value) {
                                               true)));
 }
 
+TensorBuilder::Shape qfuse::getChannelsLastOrder(size_t rank) {
+  auto order = llvm::to_vector(llvm::seq<int64_t>(rank));
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+Value TensorBuilder::getEmpty(ArrayRef<int64_t> shape, Type element) {
+  Values extents;
+  if (ShapedType::isDynamicShape(shape)) {
+    assert(batched && "a dynamic extent comes from an operand");
+    extents.push_back(tensor::DimOp::create(*this, batched, 0));
+  }
+  return tensor::EmptyOp::create(*this, shape, element, extents);
+}
+
 Value TensorBuilder::getFilled(ArrayRef<int64_t> shape, Value element) {
-  Value empty = tensor::EmptyOp::create(*this, shape, element.getType());
-  return linalg::FillOp::create(*this, element, empty).getResult(0);
+  return linalg::FillOp::create(*this, element,
+                                getEmpty(shape, element.getType()))
+      .getResult(0);
 }
 
 static TensorBuilder::Values
@@ -69,13 +86,19 @@ createGeneric(TensorBuilder &builder, ArrayRef<TensorBuilder::Access> inputs,
 TensorBuilder::Values
 TensorBuilder::map(ArrayRef<int64_t> shape, TypeRange elements,
                    ValueRange inputs, function_ref<Values(ValueRange)> body) {
-  Values outputs = llvm::map_to_vector(elements, [&](Type element) -> Value {
-    return tensor::EmptyOp::create(*this, shape, element);
-  });
   auto accesses = llvm::map_to_vector(inputs, [&](Value input) {
     return broadcast(input, getLoops(shape.size()));
   });
-  return createGeneric(*this, accesses, outputs, 0, [&](ValueRange all) {
+  return map(shape, elements, ArrayRef(accesses), body);
+}
+
+TensorBuilder::Values
+TensorBuilder::map(ArrayRef<int64_t> shape, TypeRange elements,
+                   ArrayRef<Access> inputs,
+                   function_ref<Values(ValueRange)> body) {
+  Values outputs = llvm::map_to_vector(
+      elements, [&](Type element) { return getEmpty(shape, element); });
+  return createGeneric(*this, inputs, outputs, 0, [&](ValueRange all) {
     return body(all.take_front(inputs.size()));
   });
 }
@@ -104,10 +127,19 @@ Value TensorBuilder::reshape(Value value, ArrayRef<int64_t> shape) {
     return SmallVector<ReassociationIndices>(
         rank > 0, llvm::to_vector<2>(llvm::seq<int64_t>(rank)));
   };
+  RankedTensorType result = type.clone(shape);
+  if (type.hasStaticShape())
+    if (std::optional groups = getReassociationIndicesForReshape(type, result))
+      return type.getRank() > result.getRank()
+                 ? Value(tensor::CollapseShapeOp::create(*this, result, value,
+                                                         *groups))
+                 : Value(tensor::ExpandShapeOp::create(*this, result, value,
+                                                       *groups));
   // By way of one axis, or of none for one element.
-  bool isScalar = type.getNumElements() == 1;
-  RankedTensorType flat =
-      type.clone(isScalar ? Shape() : Shape{type.getNumElements()});
+  int64_t count =
+      type.hasStaticShape() ? type.getNumElements() : ShapedType::kDynamic;
+  bool isScalar = count == 1;
+  RankedTensorType flat = type.clone(isScalar ? Shape() : Shape{count});
   if (flat != type)
     value = tensor::CollapseShapeOp::create(
         *this, flat, value, join(isScalar ? 0 : type.getRank()));
@@ -115,6 +147,23 @@ Value TensorBuilder::reshape(Value value, ArrayRef<int64_t> shape) {
     value = tensor::ExpandShapeOp::create(*this, type.clone(shape), value,
                                           join(isScalar ? 0 : shape.size()));
   return value;
+}
+
+Value TensorBuilder::transpose(Value value, ArrayRef<int64_t> order) {
+  if (llvm::is_sorted(order))
+    return value;
+  Value empty = getEmpty(applyPermutation(getShape(value), order),
+                         getElementTypeOrSelf(value));
+  return linalg::TransposeOp::create(*this, value, empty, order)->getResult(0);
+}
+
+Value TensorBuilder::pad(Value value, ArrayRef<int64_t> before,
+                         ArrayRef<int64_t> after, Value fill) {
+  if (llvm::sum_of(before) + llvm::sum_of(after) == 0)
+    return value;
+  return tensor::PadOp::create(*this, Type(), value,
+                               getAsIndexOpFoldResult(context, before),
+                               getAsIndexOpFoldResult(context, after), fill);
 }
 
 Value TensorBuilder::spread(Value value, ArrayRef<int64_t> shape,
@@ -125,7 +174,7 @@ Value TensorBuilder::spread(Value value, ArrayRef<int64_t> shape,
   return tensor::InsertSliceOp::create(
       *this, value, getFilled(shape, fill),
       getAsIndexOpFoldResult(context, offsets),
-      getAsIndexOpFoldResult(context, getShape(value)),
+      tensor::getMixedSizes(*this, getLoc(), value),
       getAsIndexOpFoldResult(context, steps));
 }
 
@@ -138,7 +187,7 @@ Value TensorBuilder::gather(Value value, ArrayRef<Shape> indices) {
                                   : arith::ConstantOp::create(
                                         *this, getIndexTensorAttr(list)));
   }
-  return map(shape, getElementTypeOrSelf(value), {}, [&](ValueRange) {
+  return map(shape, getElementTypeOrSelf(value), ValueRange(), [&](ValueRange) {
     Values source;
     for (auto [axis, table] : llvm::enumerate(tables)) {
       Value index = linalg::IndexOp::create(*this, axis);

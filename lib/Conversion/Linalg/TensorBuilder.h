@@ -1,9 +1,11 @@
-// Building whole-tensor ops of upstream dialects from static shapes.
+// Building whole-tensor ops of upstream dialects. Only the first extent of a
+// tensor may be dynamic.
 
 #ifndef QFUSE_LIB_CONVERSION_LINALG_TENSORBUILDER_H
 #define QFUSE_LIB_CONVERSION_LINALG_TENSORBUILDER_H
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/IRMapping.h"
 #include "qfuse/Kernel/IR/Ops.h"
 
 namespace qfuse {
@@ -34,6 +36,11 @@ public:
   Values map(llvm::ArrayRef<int64_t> shape, mlir::TypeRange elements,
              mlir::ValueRange inputs,
              llvm::function_ref<Values(mlir::ValueRange)> body);
+  /// The same for inputs that are read at any index of the loops over `shape`.
+  Values map(llvm::ArrayRef<int64_t> shape, mlir::TypeRange elements,
+             llvm::ArrayRef<Access> inputs,
+             llvm::function_ref<Values(mlir::ValueRange)> body);
+
   /// Loops over `shape` and then over `inner`, which `body` folds into a value
   /// that starts as `initial`. It gets that value and an element of each input.
   mlir::Value
@@ -41,7 +48,11 @@ public:
          mlir::Value initial, llvm::ArrayRef<Access> inputs,
          llvm::function_ref<mlir::Value(mlir::Value, mlir::ValueRange)> body);
 
+  mlir::Value getFilled(llvm::ArrayRef<int64_t> shape, mlir::Value element);
   mlir::Value reshape(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
+  mlir::Value transpose(mlir::Value tensor, llvm::ArrayRef<int64_t> order);
+  mlir::Value pad(mlir::Value tensor, llvm::ArrayRef<int64_t> before,
+                  llvm::ArrayRef<int64_t> after, mlir::Value fill);
   /// A tensor of `shape` that holds `fill`, and every `steps` from `offsets` on
   /// the elements of `tensor`.
   mlir::Value spread(mlir::Value tensor, llvm::ArrayRef<int64_t> shape,
@@ -54,13 +65,34 @@ public:
   /// it.
   mlir::Value widen(mlir::Value element, mlir::Type original);
 
+  /// A tensor whose first extent is the dynamic one of the tensors being built.
+  mlir::Value batched;
+
 private:
-  mlir::Value getFilled(llvm::ArrayRef<int64_t> shape, mlir::Value element);
+  mlir::Value getEmpty(llvm::ArrayRef<int64_t> shape, mlir::Type element);
 };
+
+/// Copies the ops of a kernel's `body`, given its arguments in `scalars`.
+/// Returns what it yields, as elements of the `stored` types.
+TensorBuilder::Values lowerBody(TensorBuilder &builder, mlir::Block &body,
+                                mlir::IRMapping &scalars,
+                                mlir::TypeRange stored);
+
+/// The order of the axes `[N, C, spatial...]` that has the channels last.
+TensorBuilder::Shape getChannelsLastOrder(size_t rank);
 
 /// The reduction of `op` as a tensor, given its operands as upstream tensors.
 mlir::Value buildReduction(TensorBuilder &builder, kernel::KernelOpInterface op,
                            mlir::ValueRange operands);
+
+/// Whether `buildNamedReduction` takes `op`. Its first operand and its result
+/// have the channels last, unless it is a matrix product.
+bool hasNamedForm(kernel::KernelOpInterface op);
+/// The same reduction as a named op on the operands' own integers, which other
+/// compilers turn into dot-product instructions.
+mlir::Value buildNamedReduction(TensorBuilder &builder,
+                                kernel::KernelOpInterface op, mlir::Value input,
+                                mlir::Value weight);
 
 } // namespace qfuse
 

@@ -20,10 +20,7 @@ static bool isCommon(Type type) {
   Grid grid = Grid::of(type);
   if (!grid)
     return getElementTypeOrSelf(type).isF32();
-  quant::QuantizedType codes = grid.getType();
-  return isa<TensorType>(type) && codes.getStorageType().isInteger() &&
-         codes.getStorageTypeMin() == grid.getStorage().getMin() &&
-         codes.getStorageTypeMax() == grid.getStorage().getMax();
+  return isa<TensorType>(type) && grid.getType().getStorageType().isInteger();
 }
 
 template <typename From, typename To>

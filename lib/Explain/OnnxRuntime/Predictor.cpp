@@ -11,6 +11,7 @@
 #include "qfuse/Analysis/WeightPairs.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Target/ONNX/Import.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -29,9 +30,7 @@ static Operation *getOnlyReader(Operation *op) {
 }
 
 static bool isNamed(Operation *op, ArrayRef<StringRef> types) {
-  return isa_and_present<OpaqueOp, PickOp>(op) &&
-         llvm::is_contained(
-             types, op->getAttrOfType<StringAttr>("op_type").getValue());
+  return llvm::is_contained(types, getOnnxOpType(op));
 }
 
 //===----------------------------------------------------------------------===//
@@ -420,7 +419,8 @@ void Selector::selectOther(Operation *op) {
                                               : causes::signedCodes,
                        {op, op->getOperand(0).getDefiningOp(),
                         codes.back().getDefiningOp()});
-  } else if (hasInputs && computes && !isa<OpaqueOp, ConcatOp>(op) &&
+  } else if (hasInputs && computes &&
+             !isa<OpaqueOp, MathOp, NormalizeOp, ConcatOp>(op) &&
              llvm::any_of(op->getUsers(), llvm::IsaPred<ClampOp, QuantizeOp>) &&
              beforeQuantizers.contains(op)) {
     Faults faults;

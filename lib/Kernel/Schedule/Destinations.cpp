@@ -24,8 +24,8 @@ bool cuda::hasPackedWeight(Operation *layer) {
          (!isa<kernel::MatMulOp>(layer) || weight.getType().getRank() == 2);
 }
 
-Destinations::Destinations(Block &body, const Layouts &layouts, Program &program,
-                     bool allowsHalves)
+Destinations::Destinations(Block &body, const Layouts &layouts,
+                           Program &program, bool allowsHalves)
     : layouts(layouts), program(program), allowsHalves(allowsHalves) {
   for (Operation &op : body)
     if (isa<kernel::KernelOpInterface, kernel::GenericOp, ConcatOp, PadOp>(
@@ -50,12 +50,12 @@ bool Destinations::suits(const View &view, Value value) const {
   std::optional<unsigned> prefer = layouts.getPreferredAxis(value);
   return !view.element.isF16() &&
          (!prefer || view.getAccessWidth(*prefer, chunkBytes) >=
-                       View::layOut(value.getType(), prefer)
-                           .getAccessWidth(*prefer, chunkBytes));
+                         View::layOut(value.getType(), prefer)
+                             .getAccessWidth(*prefer, chunkBytes));
 }
 
 SmallVector<View> Destinations::cut(const View &whole, unsigned axis,
-                                 ValueRange parts) {
+                                    ValueRange parts) {
   SmallVector<View> slices;
   int64_t begin = 0;
   for (Value part : parts) {
@@ -81,7 +81,8 @@ void Destinations::handOn(Operation *op, Inverse invert) {
       own.storage = destination;
     return true;
   });
-  needs[input].isRead |= !own.storage && (own.isRead || !own.destinations.empty());
+  needs[input].isRead |=
+      !own.storage && (own.isRead || !own.destinations.empty());
   needs[result] = own;
 }
 
@@ -132,9 +133,9 @@ void Destinations::visitConcat(ConcatOp concat) {
     auto *found = llvm::find_if(
         handed, [&](const View &view) { return suits(view, concat); });
     own.storage = found != handed.end()
-                   ? *found
-                   : handed.emplace_back(program.allocate(
-                         concat.getType(), layouts.getPackedAxis(concat)));
+                      ? *found
+                      : handed.emplace_back(program.allocate(
+                            concat.getType(), layouts.getPackedAxis(concat)));
   }
   needs[concat] = own;
   for (const View &whole : handed)
@@ -156,10 +157,11 @@ void Destinations::visitSplit(SplitOp split) {
       auto entry = needs.find(part);
       if (entry == needs.end())
         break;
-      View *destination = llvm::find_if(entry->second.destinations, [&](const View &view) {
-        return view.buffer == slice.buffer && view.offset == slice.offset &&
-               view.strides == slice.strides;
-      });
+      View *destination =
+          llvm::find_if(entry->second.destinations, [&](const View &view) {
+            return view.buffer == slice.buffer && view.offset == slice.offset &&
+                   view.strides == slice.strides;
+          });
       if (destination == entry->second.destinations.end() ||
           (part != parts.back() && destination->padded != slice.padded))
         break;
@@ -167,7 +169,8 @@ void Destinations::visitSplit(SplitOp split) {
     }
     if (found.size() != parts.size())
       continue;
-    whole.padded[axis] += found.back()->padded[axis] - found.back()->shape[axis];
+    whole.padded[axis] +=
+        found.back()->padded[axis] - found.back()->shape[axis];
     for (auto [part, destination] : llvm::zip_equal(parts, found))
       needs[part].destinations.erase(destination);
     addDestination(split.getInput(), whole);
@@ -218,8 +221,8 @@ void Destinations::visitGather(kernel::GatherOp gather) {
   if (needs[gather].isRead &&
       llvm::none_of(needs[gather].destinations,
                     [&](const View &view) { return suits(view, gather); }))
-    addDestination(gather,
-            program.allocate(gather.getType(), layouts.getPackedAxis(gather)));
+    addDestination(gather, program.allocate(gather.getType(),
+                                            layouts.getPackedAxis(gather)));
   handOn(gather, [&](const View &view) -> SmallVector<View> {
     SmallVector<View> places{view};
     for (auto [axis, factor] : llvm::enumerate(factors)) {

@@ -3,8 +3,8 @@
 #ifndef QFUSE_LIB_KERNEL_SCHEDULE_DESTINATIONS_H
 #define QFUSE_LIB_KERNEL_SCHEDULE_DESTINATIONS_H
 
-#include "Layouts.h"
 #include "Codegen/Program.h"
+#include "Layouts.h"
 
 namespace qfuse::cuda {
 
@@ -23,7 +23,7 @@ public:
   };
 
   Destinations(mlir::Block &body, const Layouts &layouts, Program &program,
-            bool allowsHalves);
+               bool allowsHalves);
 
   const Needs &getNeeds(mlir::Value value) { return needs[value]; }
   llvm::ArrayRef<View> getResults() const { return results; }

@@ -33,7 +33,8 @@ std::optional<unsigned> Layouts::getPreferredAxis(Value value) const {
 }
 
 std::optional<unsigned> Layouts::getPackedAxis(Value value) const {
-  return getPreferredAxis(value) ? getPreferredAxis(value) : preferences.lookup(value);
+  return getPreferredAxis(value) ? getPreferredAxis(value)
+                                 : preferences.lookup(value);
 }
 
 void Layouts::flowForwards(Operation *op) {

@@ -13,8 +13,8 @@ namespace qfuse::cuda {
 std::optional<unsigned> getChannelAxis(kernel::KernelOpInterface op);
 
 /// Kernels want their channels packed. That flows backwards from those that
-/// read a tensor, as a preferred layout, and forwards from those that write one. A reader
-/// that gets another layout than it needs makes a copy.
+/// read a tensor, as a preferred layout, and forwards from those that write
+/// one. A reader that gets another layout than it needs makes a copy.
 class Layouts {
 public:
   Layouts(mlir::Block &body, bool allowsHalves);

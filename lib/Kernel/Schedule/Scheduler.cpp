@@ -181,7 +181,8 @@ LogicalResult Scheduler::visitAttention(Attention attention) {
       getTokens(mix.getWeight(), attention.getChannelAxis(mix)),
       {.axis = static_cast<unsigned>(shape.size() - 1)},
       Grid::of(scores.getResult(0)),
-      Grid::of(mix.getInput())};
+      Grid::of(mix.getInput()),
+      attention.softmax.getNorm().getKind() == NormKind::SafeSoftmax};
   tensors.addExtraInputs(inputs.scores, scores);
   Operands operands = getOperands(mix);
   launches.add({.family = "attention", .onTensorCores = true},

@@ -70,7 +70,8 @@ Operands Tensors::place(ValueRange results, std::optional<unsigned> axis,
     for (Value result : results) {
       const Destinations::Needs &needs = places.getNeeds(result);
       llvm::append_range(all, needs.destinations);
-      if (needs.isRead && llvm::none_of(needs.destinations, [&](const View &destination) {
+      if (needs.isRead &&
+          llvm::none_of(needs.destinations, [&](const View &destination) {
             return places.suits(destination, result);
           }))
         all.push_back(
@@ -92,13 +93,15 @@ Operands Tensors::place(ValueRange results, std::optional<unsigned> axis,
     SmallVector<View, 1> &left = unfilled[result];
     std::optional<View> storage, any;
     for (const View &destination : needs.destinations) {
-      if (!destination.isPaddedOnlyOn(*axis) || operands.outputs.size() >= maxOutputs) {
+      if (!destination.isPaddedOnlyOn(*axis) ||
+          operands.outputs.size() >= maxOutputs) {
         left.push_back(destination);
         continue;
       }
       add(destination);
       any = any || destination.element.isF16() ? any : destination;
-      storage = storage || !places.suits(destination, result) ? storage : destination;
+      storage =
+          storage || !places.suits(destination, result) ? storage : destination;
     }
     if (needs.isRead ? !storage
                      : !any && (!left.empty() || operands.outputs.empty())) {
@@ -115,7 +118,7 @@ Operands Tensors::place(ValueRange results, std::optional<unsigned> axis,
 }
 
 void Tensors::addExtraInputs(Operands &operands, kernel::KernelOpInterface op,
-                       bool keepsColumns) {
+                             bool keepsColumns) {
   constexpr size_t maxColumnExtras = 6;
   Extents shape = getExtents(op->getResult(0).getType());
   operands.epilogue = &op.getEpilogue().front();
@@ -135,7 +138,7 @@ void Tensors::addExtraInputs(Operands &operands, kernel::KernelOpInterface op,
       std::memcpy(words.data(), constant.getBytes(scratch).data(),
                   4 * words.size());
       operands.columnExtras.emplace_back(operands.extras.size(),
-                                        std::move(words));
+                                         std::move(words));
     } else {
       view = program.addConstant(
           constant, varies ? std::optional<unsigned>(packed) : std::nullopt);

@@ -3,19 +3,20 @@
 #ifndef QFUSE_LIB_KERNEL_SCHEDULE_TENSORS_H
 #define QFUSE_LIB_KERNEL_SCHEDULE_TENSORS_H
 
-#include "Launches.h"
 #include "Destinations.h"
+#include "Launches.h"
 
 namespace qfuse::cuda {
 
-/// Carries out a plan of destinations in the order of the model. Ops that only move data
-/// become arithmetic on views where they can, and copies where they cannot.
+/// Carries out a plan of destinations in the order of the model. Ops that only
+/// move data become arithmetic on views where they can, and copies where they
+/// cannot.
 class Tensors {
 public:
   Tensors(const Layouts &layouts, Destinations &places, Program &program,
           Launches &launches)
-      : layouts(layouts), places(places), program(program),
-        launches(launches) {}
+      : layouts(layouts), places(places), program(program), launches(launches) {
+  }
 
   /// Where the readers of `value` find it.
   View getView(mlir::Value value);
@@ -29,10 +30,11 @@ public:
   /// unless `axis` is given. It reads `inputs` element by element.
   Operands place(mlir::ValueRange results, std::optional<unsigned> axis,
                  llvm::ArrayRef<View> inputs);
-  /// Adds the extra inputs and the epilogue of `op` to operands that have their axis.
-  /// With `keepsColumns`, constants along that axis become `columnExtras`.
+  /// Adds the extra inputs and the epilogue of `op` to operands that have their
+  /// axis. With `keepsColumns`, constants along that axis become
+  /// `columnExtras`.
   void addExtraInputs(Operands &operands, kernel::KernelOpInterface op,
-                bool keepsColumns = false);
+                      bool keepsColumns = false);
 
   /// Whether some place holds `value`, as it does unless it was fused away.
   bool has(mlir::Value value) const { return views.contains(value); }

@@ -1,11 +1,16 @@
 // Computing at compile time what depends on constants alone.
 
 #include "Interpreter.h"
-#include "Conversion/Kernels/Steps.h"
+#include "Utilities.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+namespace qfuse::kernel {
+#define GEN_PASS_DEF_FOLDCONSTANTSPASS
+#include "qfuse/Kernel/Transforms/Passes.h.inc"
+} // namespace qfuse::kernel
 
 using namespace mlir;
 using namespace qfuse;
@@ -115,7 +120,7 @@ void kernel::evaluate(Operation *op) {
   if (!isa<ConcatOp, GenericOp, kernel::GatherOp, MapOp, ReinterpretOp,
            ReshapeOp, TransposeOp>(op) ||
       !llvm::all_of(op->getOperands(), [](Value operand) {
-        return operand.getDefiningOp<ConstantOp>();
+        return operand.getDefiningOp<ConstantOp>() && isConstant(operand);
       }))
     return;
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
@@ -149,3 +154,14 @@ void kernel::evaluate(Operation *op) {
     old.replaceAllUsesWith(writeTable(op, old, result));
   op->erase();
 }
+
+void kernel::foldConstants(Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(body))
+    evaluate(&op);
+}
+
+namespace {
+struct FoldConstants final
+    : kernel::BlockPass<kernel::impl::FoldConstantsPassBase<FoldConstants>,
+                        kernel::foldConstants> {};
+} // namespace

@@ -1,10 +1,15 @@
 // Convolutions of an image that slices have spread over channels, as the Focus
 // layer of YOLOv5 and YOLOX does.
 
-#include "Conversion/Kernels/Steps.h"
-#include "qfuse/Kernel/IR/Ops.h"
+#include "Utilities.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "llvm/ADT/DenseSet.h"
+
+namespace qfuse::kernel {
+#define GEN_PASS_DEF_FOLDSLICESPASS
+#include "qfuse/Kernel/Transforms/Passes.h.inc"
+} // namespace qfuse::kernel
 
 using namespace mlir;
 using namespace qfuse;
@@ -124,3 +129,9 @@ void kernel::foldSlices(Block &body) {
   for (kernel::ConvOp conv : body.getOps<kernel::ConvOp>())
     fold(conv);
 }
+
+namespace {
+struct FoldSlices final
+    : kernel::BlockPass<kernel::impl::FoldSlicesPassBase<FoldSlices>,
+                        kernel::foldSlices> {};
+} // namespace

@@ -2,9 +2,15 @@
 // the quantizer after a norm or a pool.
 
 #include "GenericBuilder.h"
-#include "Conversion/Kernels/Steps.h"
+#include "Utilities.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "qfuse/Kernel/IR/Ops.h"
+
+namespace qfuse::kernel {
+#define GEN_PASS_DEF_MERGEMAPSPASS
+#include "qfuse/Kernel/Transforms/Passes.h.inc"
+} // namespace qfuse::kernel
 
 using namespace mlir;
 using namespace qfuse;
@@ -32,8 +38,10 @@ static Operation *findPlace(KernelOpInterface producer, MapOp map) {
       (llvm::any_of(map->getOperandTypes(), isUnusual) ||
        llvm::any_of(map->getResultTypes(), isUnusual)))
     return nullptr;
-  if (producer.getShape() != cast<KernelOpInterface>(*map).getShape() ||
-      producer.getExtraInputs().size() + map.getExtraInputs().size() - 1 > maxExtraInputs ||
+  if (producer->getBlock() != map->getBlock() ||
+      producer.getShape() != cast<KernelOpInterface>(*map).getShape() ||
+      producer.getExtraInputs().size() + map.getExtraInputs().size() - 1 >
+          maxExtraInputs ||
       getResultsReadElsewhere(producer, map).size() + map->getNumResults() >
           maxResults ||
       producer.getEpilogue().front().getOperations().size() +
@@ -43,11 +51,13 @@ static Operation *findPlace(KernelOpInterface producer, MapOp map) {
   if (llvm::all_of(map.getExtraInputs(), [&](Value extra) {
         Operation *source = extra.getDefiningOp();
         return !source || isa<ConstantOp>(source) ||
+               source->getBlock() != map->getBlock() ||
                !producer->isBeforeInBlock(source);
       }))
     return producer;
   bool canWait = llvm::none_of(producer->getUsers(), [&](Operation *user) {
-    return user->isBeforeInBlock(map);
+    Operation *own = map->getBlock()->findAncestorOpInBlock(*user);
+    return own && own->isBeforeInBlock(map);
   });
   return canWait ? map : nullptr;
 }
@@ -67,7 +77,8 @@ static Operation *merge(KernelOpInterface producer, MapOp map,
       continue;
     }
     if (auto constant = extra.getDefiningOp<ConstantOp>();
-        constant && place->isBeforeInBlock(constant))
+        constant && constant->getBlock() == place->getBlock() &&
+        place->isBeforeInBlock(constant))
       constant->moveBefore(place);
     size_t fromEnd = operands.end() -
                      llvm::find(llvm::drop_begin(operands, numReduced), extra);
@@ -109,7 +120,7 @@ static Operation *merge(KernelOpInterface producer, MapOp map,
 
 /// The generic kernel reads the map's other extra inputs itself.
 static bool mergeIntoGeneric(GenericOp producer, MapOp map) {
-  if (map->getNumResults() != 1 ||
+  if (map->getNumResults() != 1 || producer->getBlock() != map->getBlock() ||
       !llvm::all_of(producer->getUsers(),
                     [&](Operation *user) { return user == map; }) ||
       producer.getType().getShape() !=
@@ -152,8 +163,81 @@ static Operation *mergeIntoProducer(MapOp map) {
   return nullptr;
 }
 
+/// The one element of `producer` at `index`, computed where `builder` stands.
+static Value inlineElement(GenericBuilder &builder, Operation *producer,
+                           ValueRange index) {
+  Block &body = producer->getRegion(0).front();
+  IRMapping scalars;
+  if (isa<MapOp>(producer))
+    for (auto [input, scalar] :
+         llvm::zip_equal(producer->getOperands(), body.getArguments()))
+      scalars.map(scalar, builder.read(input, index));
+  else
+    scalars.map(cast<GenericOp>(producer).getIndices(), index);
+  for (Operation &op : body.without_terminator()) {
+    auto read = dyn_cast<ReadOp>(op);
+    if (!read) {
+      builder.clone(op, scalars);
+      continue;
+    }
+    Value tensor = producer->getOperand(
+        cast<BlockArgument>(Value(read.getTensor())).getArgNumber() -
+        index.size());
+    scalars.map(read.getResult(),
+                builder.read(tensor, llvm::map_to_vector(
+                                         read.getIndices(), [&](Value at) {
+                                           return scalars.lookup(at);
+                                         })));
+  }
+  return scalars.lookup(body.getTerminator()->getOperand(0));
+}
+
+static bool hasLoops(Operation *op) {
+  return !op->getRegion(0).front().getOps<scf::ForOp>().empty();
+}
+
+/// Has `reader` compute the elements of one input itself, if a map or a generic
+/// kernel makes that input for it alone, and it reads them at one place.
+static bool absorbProducer(GenericOp reader) {
+  for (auto [input, tensor] :
+       llvm::zip_equal(reader.getInputs(), reader.getTensors())) {
+    Operation *producer = input.getDefiningOp();
+    if (!isa_and_present<GenericOp, MapOp>(producer) ||
+        !producer->hasOneUse() || producer->getNumResults() != 1 ||
+        !tensor.hasOneUse() || producer->getBlock() != reader->getBlock() ||
+        hasLoops(producer) || hasLoops(reader) ||
+        cast<ShapedType>(input.getType()).getElementType().isF16() ||
+        producer->getRegion(0).front().getOperations().size() +
+                reader.getBody()->getOperations().size() >
+            maxOps)
+      continue;
+    auto read = cast<ReadOp>(*tensor.user_begin());
+    unsigned argument = tensor.getArgNumber();
+    GenericBuilder builder(reader);
+    builder.setInsertionPoint(read);
+    read.replaceAllUsesWith(
+        inlineElement(builder, producer, read.getIndices()));
+    read.erase();
+    reader.getBody()->eraseArgument(argument);
+    reader.getInputsMutable().erase(argument - reader.getType().getRank());
+    reader->setLoc(builder.getFusedLoc({producer->getLoc(), reader.getLoc()}));
+    producer->erase();
+    return true;
+  }
+  return false;
+}
+
 void kernel::mergeMaps(Block &body) {
   for (MapOp map : llvm::to_vector(body.getOps<MapOp>()))
     while (map)
       map = dyn_cast_if_present<MapOp>(mergeIntoProducer(map));
+  for (GenericOp reader : llvm::to_vector(body.getOps<GenericOp>()))
+    while (absorbProducer(reader)) {
+    }
 }
+
+namespace {
+struct MergeMaps final
+    : kernel::BlockPass<kernel::impl::MergeMapsPassBase<MergeMaps>,
+                        kernel::mergeMaps> {};
+} // namespace

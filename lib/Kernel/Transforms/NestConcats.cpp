@@ -1,7 +1,12 @@
 // Concats that begin with an earlier one, as those of a DenseNet block do.
 
-#include "Conversion/Kernels/Steps.h"
+#include "Utilities.h"
 #include "qfuse/Dialect/Ops.h"
+
+namespace qfuse::kernel {
+#define GEN_PASS_DEF_NESTCONCATSPASS
+#include "qfuse/Kernel/Transforms/Passes.h.inc"
+} // namespace qfuse::kernel
 
 using namespace mlir;
 using namespace qfuse;
@@ -28,3 +33,9 @@ void kernel::nestConcats(Block &body) {
       concat.getInputsMutable().slice(0, length).assign(start.getResult());
   }
 }
+
+namespace {
+struct NestConcats final
+    : kernel::BlockPass<kernel::impl::NestConcatsPassBase<NestConcats>,
+                        kernel::nestConcats> {};
+} // namespace

@@ -1,9 +1,13 @@
 // Windows of three axes, for a back end that slides only two.
 
 #include "GenericBuilder.h"
-#include "Conversion/Kernels/Steps.h"
+#include "Utilities.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "qfuse/Conversion/Kernels/Passes.h"
+
+namespace qfuse::kernel {
+#define GEN_PASS_DEF_SPLITVOLUMESPASS
+#include "qfuse/Kernel/Transforms/Passes.h.inc"
+} // namespace qfuse::kernel
 
 using namespace mlir;
 using namespace qfuse;
@@ -78,10 +82,10 @@ static void splitPool(Op op, MathKind step) {
   op.erase();
 }
 
-/// `[n, c, d, h, w]` as `[n * d, c, h, w]`, for an extra input of results with the
-/// given batch and depth.
-static Value joinDepth(ImplicitLocOpBuilder &builder, Value extra, int64_t batch,
-                       int64_t depth) {
+/// `[n, c, d, h, w]` as `[n * d, c, h, w]`, for an extra input of results with
+/// the given batch and depth.
+static Value joinDepth(ImplicitLocOpBuilder &builder, Value extra,
+                       int64_t batch, int64_t depth) {
   auto type = cast<RankedTensorType>(extra.getType());
   SmallVector<int64_t> shape(5 - type.getRank(), 1);
   llvm::append_range(shape, type.getShape());
@@ -93,10 +97,10 @@ static Value joinDepth(ImplicitLocOpBuilder &builder, Value extra, int64_t batch
     if (std::exchange(shape[axis], extent) != extent)
       lists[axis] = builder.getDenseI64ArrayAttr(std::vector<int64_t>(extent));
   extra = kernel::GatherOp::create(builder, type.clone(shape), extra,
-                                  builder.getArrayAttr(lists));
+                                   builder.getArrayAttr(lists));
   std::swap(shape[1], shape[2]);
   extra = TransposeOp::create(builder, type.clone(shape), extra,
-                             ArrayRef<int64_t>{0, 2, 1, 3, 4});
+                              ArrayRef<int64_t>{0, 2, 1, 3, 4});
   return reshape(builder, extra, {batch * depth, shape[2], shape[3], shape[4]});
 }
 
@@ -149,7 +153,8 @@ static void splitConvolution(kernel::ConvOp op) {
                       {window.getStride(1), window.getStride(2)},
                       {window.getDilation(1), window.getDilation(2)},
                       {top, left, bottom, right}, WindowMode::Floor),
-      op.getGroups(), llvm::map_to_vector(op.getExtraInputs(), [&](Value extra) {
+      op.getGroups(),
+      llvm::map_to_vector(op.getExtraInputs(), [&](Value extra) {
         return joinDepth(builder, extra, out[0], depth);
       }));
   flat.getEpilogue().takeBody(op.getEpilogue());
@@ -162,7 +167,7 @@ static void splitConvolution(kernel::ConvOp op) {
   op.erase();
 }
 
-void qfuse::splitVolumes(Block &body) {
+void kernel::splitVolumes(Block &body) {
   auto hasOneScale = [](Value value) {
     Grid grid = Grid::of(value);
     return !grid || grid.isPerTensor();
@@ -184,8 +189,13 @@ void qfuse::splitVolumes(Block &body) {
   }
   if (!isChanged)
     return;
-  for (Operation &op : llvm::make_early_inc_range(body))
-    evaluate(&op);
+  foldConstants(body);
   eraseDeadOps(body);
   mergeMaps(body);
 }
+
+namespace {
+struct SplitVolumes final
+    : kernel::BlockPass<kernel::impl::SplitVolumesPassBase<SplitVolumes>,
+                        kernel::splitVolumes> {};
+} // namespace

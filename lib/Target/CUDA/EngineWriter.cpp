@@ -7,8 +7,8 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "qfuse/Conversion/GPU/Passes.h"
-#include "qfuse/Kernel/IR/Ops.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Kernel/IR/Ops.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -101,7 +101,8 @@ static runtime::DType getDType(ShapedType tensor) {
     return element.isF32() ? F32 : F16;
   if (element.isInteger(1))
     return Bool;
-  auto [bits, isSigned] = kernel::getStorage(tensor);
+  unsigned bits = kernel::getStorage(tensor).bits;
+  bool isSigned = kernel::getStorage(tensor).isSigned;
   constexpr runtime::DType integers[][2] = {
       {U8, I8}, {U16, I16}, {U32, I32}, {U64, I64}};
   return integers[llvm::Log2_32(bits / 8)][isSigned];

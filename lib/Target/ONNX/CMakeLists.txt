@@ -16,6 +16,7 @@ target_link_libraries(QFuseONNXSchema PUBLIC protobuf::libprotobuf-lite)
 
 qfuse_add_library(QFuseTargetONNX
   Export/Export.cpp
+  Export/ExportMath.cpp
   Export/ExportOps.cpp
   Export/ExportQuantization.cpp
   Export/Exporter.cpp
@@ -25,6 +26,7 @@ qfuse_add_library(QFuseTargetONNX
   Import/Idioms.cpp
   Import/Import.cpp
   Import/ImportLayers.cpp
+  Import/ImportMath.cpp
   Import/ImportMovement.cpp
   Import/ImportQuantization.cpp
   Import/Importer.cpp

@@ -12,12 +12,15 @@ namespace qfuse {
 #define GEN_PASS_REGISTRATION
 #include "qfuse/Conversion/Kernels/Passes.h.inc"
 
-/// The work of `--convert-qfuse-to-kernels`, for passes that start from it.
-mlir::LogicalResult convertToKernels(mlir::ModuleOp module);
+enum class Coverage : uint8_t {
+  /// Every op must become a kernel or a move, with static shapes.
+  Whole,
+  /// Ops of other dialects stay, and the first extent may be dynamic.
+  Partial,
+};
 
-/// Rewrites the convolutions and pools of three spatial axes among the kernels
-/// of `body` as ones of two, and as generic kernels.
-void splitVolumes(mlir::Block &body);
+/// The work of `--convert-qfuse-to-kernels`, for passes that start from it.
+mlir::LogicalResult convertToKernels(mlir::Operation *root, Coverage coverage);
 
 } // namespace qfuse
 

@@ -21,7 +21,7 @@ def QKernel_Dialect : Dialect {
     An epilogue ignores grids. It sees floats as `f32`, and 64-bit integers as
     `i64`. Codes, booleans and other integers are `i32`, extended according to
     the sign of their storage, and it must yield values in that range.
-    Shapes are static and in the order of the `qfuse` dialect, whose constants
+    Only the first extent of a tensor may be dynamic. Axes are in the order of the `qfuse` dialect, whose constants
     and data movement ops stay as they are.
   }];
   let dependentDialects = ["::mlir::scf::SCFDialect", "::qfuse::QFuseDialect"];
@@ -57,7 +57,7 @@ def QKernel_KernelOpInterface : OpInterface<"KernelOpInterface"> {
   let verifyWithRegions = 1;
 }
 
-def QKernel_Tensor : StaticShapeTensorOf<[F16, F32, AnyInteger, QFuse_Code]>;
+def QKernel_Tensor : RankedTensorOf<[F16, F32, AnyInteger, QFuse_Code]>;
 def QKernel_Scalar : AnyTypeOf<[F32, I32, I64]>;
 
 class QKernel_KernelOp<string mnemonic, dag own, string syntax>
@@ -73,8 +73,10 @@ class QKernel_KernelOp<string mnemonic, dag own, string syntax>
 
 class QKernel_ConvolutionOp<string mnemonic> : QKernel_KernelOp<mnemonic,
     (ins QKernel_Tensor:$input, QKernel_Tensor:$weight, QFuse_WindowAttr:$window,
-         I64Attr:$groups),
-    "$input `,` $weight `window` $window `groups` $groups">;
+         ConfinedAttr<I64Attr, [IntPositive]>:$groups),
+    "$input `,` $weight `window` $window `groups` $groups"> {
+  let hasVerifier = 1;
+}
 
 def QKernel_ConvOp : QKernel_ConvolutionOp<"conv"> {
   let summary = "Convolution";
@@ -84,6 +86,9 @@ def QKernel_ConvOp : QKernel_ConvolutionOp<"conv"> {
     hold codes. Those count from their zero points, and their `i32` sum must not
     overflow. The input then has one zero point, and the weight one or one per
     output channel.
+
+    - (C5) The shapes are those of `qfuse.conv`.
+    - (C6) Input and weight both hold `f32`, or codes with such zero points.
   }];
 }
 
@@ -104,6 +109,7 @@ def QKernel_MatMulOp : QKernel_KernelOp<"matmul",
     `conv` does. Leading axes broadcast, and a vector has no `m` or `n`. A weight
     that is not a constant matrix has one zero point.
   }];
+  let hasVerifier = 1;
 }
 
 def QKernel_NormalizeOp : QKernel_KernelOp<"normalize",
@@ -113,12 +119,14 @@ def QKernel_NormalizeOp : QKernel_KernelOp<"normalize",
     Reduces to the normalized element, as `f32`. Codes have one scale and are
     dequantized first.
   }];
+  let hasVerifier = 1;
 }
 
 def QKernel_MaxPoolOp : QKernel_KernelOp<"max_pool",
     (ins QKernel_Tensor:$input, QFuse_WindowAttr:$window), "$input `window` $window"> {
   let summary = "The largest element of each window";
   let description = "Padding never wins.";
+  let hasVerifier = 1;
 }
 
 def QKernel_SumPoolOp : QKernel_KernelOp<"sum_pool",
@@ -128,6 +136,7 @@ def QKernel_SumPoolOp : QKernel_KernelOp<"sum_pool",
     Padding adds nothing. Codes are summed in `i32`, which must not overflow.
     Floats are summed in no particular order.
   }];
+  let hasVerifier = 1;
 }
 
 def QKernel_MapOp : QKernel_KernelOp<"map", (ins), ""> {
@@ -137,6 +146,7 @@ def QKernel_MapOp : QKernel_KernelOp<"map", (ins), ""> {
 def QKernel_GatherOp : Op<QKernel_Dialect, "gather", [Pure]> {
   let summary = "Pick elements by a list of indices per axis";
   let description = "An empty list leaves its axis as it is.";
+  let hasVerifier = 1;
   let arguments = (ins QKernel_Tensor:$input,
                        TypedArrayAttrBase<DenseI64ArrayAttr, "indices per axis">:$indices);
   let results = (outs QKernel_Tensor:$result);
@@ -194,6 +204,7 @@ def QKernel_RoundOp : Op<QKernel_Dialect, "round", [Pure]> {
     Computes `round_half_even(input) + zero_point` without overflow and limits it
     to `[min, max]`. NaN gives some code in that range.
   }];
+  let hasVerifier = 1;
   let arguments = (ins F32:$input, I32:$zero_point, SI32Attr:$min, SI32Attr:$max);
   let results = (outs I32:$result);
   let assemblyFormat = "$input `+` $zero_point `min` $min `max` $max attr-dict";

@@ -7,6 +7,7 @@
 #include "Target/ONNX/Proto/Records.h"
 #include "Target/ONNX/Proto/Types.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "qfuse/Dialect/Constants.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -132,6 +133,8 @@ static LogicalResult buildModel(ModuleOp module, ValueRange probes,
     return emitError(module.getLoc(),
                      "an ONNX model is one function with one block");
   func::FuncOp function = *functions.begin();
+  if (failed(checkNotElided(module)))
+    return failure();
   if (failed(readRecord(module->getAttr(record::model), model)))
     return failure();
   GraphProto &graph = *model.mutable_graph();

@@ -5,6 +5,7 @@
 #include "Target/ONNX/Proto/Subgraphs.h"
 #include "Target/ONNX/Proto/Types.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -136,8 +137,7 @@ NodeProto *OpWriter::write(ConvTransposeOp conv) {
 NodeProto *OpWriter::write(MatMulOp matmul) {
   float alpha = matmul.getAlpha().convertToFloat();
   float beta = matmul.getBeta().convertToFloat();
-  if (!matmul.getBias() && !matmul.getTransposeInput() &&
-      !matmul.getTransposeWeight() && alpha == 1 && beta == 1)
+  if (getOnnxOpType(op) == "MatMul")
     return add("MatMul");
   if (!matmul.getBias() && opset < 11)
     addNumber(0, "_bias");
@@ -346,6 +346,10 @@ NodeProto *OpWriter::write(PickOp pick) {
 }
 
 NodeProto *OpWriter::write(OpaqueOp opaque) {
+  // Such a node from release 0.1.0 means its norm, as it does in a kernel.
+  if (op->hasAttr(QFuseDialect::normAttrName) && !opaque.getNodeAttr() &&
+      outputs.size() == 1)
+    return exportMath(exporter, op, inputs, outputs[0]);
   if (auto infos = op->getAttrOfType<ArrayAttr>(record::info)) {
     for (auto [bytes, slot] : llvm::zip(infos, outputs)) {
       ValueInfoProto info;
@@ -364,14 +368,11 @@ NodeProto *OpWriter::write() {
             AvgPoolOp, ClampOp, SiluOp, GeluOp, HardSigmoidOp, LeakyReluOp,
             ConcatOp, SplitOp, ReshapeOp, TransposeOp, PadOp, PickOp, OpaqueOp>(
           [&](auto known) { return write(known); })
-      .Case([&](AddOp) { return add("Add"); })
-      .Case([&](SubOp) { return add("Sub"); })
-      .Case([&](MulOp) { return add("Mul"); })
-      .Case([&](DivOp) { return add("Div"); })
-      .Case([&](SigmoidOp) { return add("Sigmoid"); })
-      .Case([&](TanhOp) { return add("Tanh"); })
-      .Case([&](HardSwishOp) { return add("HardSwish", 14); })
-      .Case([&](GlobalAvgPoolOp) { return add("GlobalAveragePool"); })
+      .Case<AddOp, SubOp, MulOp, DivOp, SigmoidOp, TanhOp, GlobalAvgPoolOp>(
+          [&](auto) { return add(getOnnxOpType(op)); })
+      .Case([&](HardSwishOp) { return add(getOnnxOpType(op), 14); })
+      .Case<CumSumOp, MathOp, NormalizeOp, ReduceOp>(
+          [&](auto) { return exportMath(exporter, op, inputs, outputs[0]); })
       .Default([&](Operation *) {
         emitNodeError(op) << "ONNX has nothing like " << op->getName();
         return nullptr;

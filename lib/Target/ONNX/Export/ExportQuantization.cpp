@@ -37,9 +37,7 @@ public:
                });
   }
 
-  NodeProto *quantize(DataType real, Slot floats, Slot codes) {
-    return add(/*quantizes=*/true, real, floats, codes);
-  }
+  NodeProto *quantize(DataType real, Slot floats, Slot codes);
   NodeProto *dequantize(DataType real, Slot codes, Slot floats) {
     return add(/*quantizes=*/false, real, floats, codes);
   }
@@ -54,9 +52,34 @@ private:
 };
 } // namespace
 
+/// QuantizeLinear saturates at the ends of its type, so a narrow range of codes
+/// takes a Clip after it.
+NodeProto *Crossing::quantize(DataType real, Slot floats, Slot codes) {
+  numerics::Storage storage = grid.getStorage();
+  if (!storage.isNarrow())
+    return add(/*quantizes=*/true, real, floats, codes);
+  if (exporter.opsets.standard < 12 || storage.bits != 8) {
+    emitNodeError(op) << "a narrow range needs opset 12 and codes of 8 bits";
+    return nullptr;
+  }
+  Slot wide = exporter.writer.deriveTensor(codes, "_wide");
+  NodeProto *node = add(/*quantizes=*/true, real, floats, wide);
+  auto getBound = [&](StringRef suffix, int64_t code) {
+    return exporter.addConstant(
+        codes, suffix,
+        Tensor::ofIntegers(getIntegerType(8, storage.isSigned), {}, code));
+  };
+  exporter.writer.addNode("Clip",
+                          {wide, getBound("_min", storage.getMin()),
+                           getBound("_max", storage.getMax())},
+                          codes);
+  return node;
+}
+
 NodeProto *Crossing::add(bool quantizes, DataType real, Slot floats,
                          Slot codes) {
-  auto [bits, isSigned] = grid.getStorage();
+  unsigned bits = grid.getStorage().bits;
+  bool isSigned = grid.getStorage().isSigned;
   if (!domain || (quantizes && bits > 16)) {
     emitNodeError(op) << "opset " << exporter.opsets.standard << " cannot "
                       << (quantizes ? "quantize to " : "dequantize ")

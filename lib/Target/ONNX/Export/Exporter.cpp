@@ -7,6 +7,7 @@
 #include "Target/ONNX/Proto/Records.h"
 #include "Target/ONNX/Proto/Types.h"
 #include "qfuse/Dialect/Names.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -143,11 +144,10 @@ std::vector<Operation *> Exporter::flatten(Block &body, ValueRange probes) {
   for (Value probe : probes)
     readValues.insert(resolve(probe));
   for (Operation *op : llvm::reverse(ops)) {
-    // The importer writes the domain into the type of a foreign op.
     auto opaque = dyn_cast<OpaqueOp>(op);
     if (llvm::any_of(op->getResults(),
                      [&](Value result) { return isRead(result); }) ||
-        (opaque && opaque.getOpType().contains('.'))) {
+        (opaque && opaque.isCustom())) {
       read(op);
       live.push_back(op);
     }
@@ -155,7 +155,7 @@ std::vector<Operation *> Exporter::flatten(Block &body, ValueRange probes) {
   std::ranges::reverse(live);
   gatherCasts(body, live);
   for (Operation *op : live)
-    if (getCommutingOpType(op) == "Gather")
+    if (isa<PickOp>(op) && isLookup(op))
       if (auto table = resolve(op->getOperand(0)).getDefiningOp<ConstantOp>();
           table && table.getType().getRank() == 2)
         tables.insert(table);

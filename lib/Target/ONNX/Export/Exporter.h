@@ -96,6 +96,11 @@ mlir::InFlightDiagnostic emitNodeError(mlir::Operation *op);
 /// Adds the nodes for one op.
 mlir::LogicalResult exportOp(Exporter &exporter, mlir::Operation *op);
 
+/// Adds the nodes for an elementwise function, a reduction or a norm. Returns
+/// the last, or null after an error.
+NodeProto *exportMath(Exporter &exporter, mlir::Operation *op, Slots inputs,
+                      Slot output);
+
 /// Adds the nodes for a quantize or dequantize. Returns the one that takes the
 /// op's name, or null after an error.
 NodeProto *exportCrossing(Exporter &exporter, mlir::Operation *op,

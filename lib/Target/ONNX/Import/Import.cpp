@@ -3,8 +3,8 @@
 #include "qfuse/Target/ONNX/Import.h"
 
 #include "Importer.h"
-#include "Target/ONNX/Proto/ModelFile.h"
 #include "RaiseOpset.h"
+#include "Target/ONNX/Proto/ModelFile.h"
 #include "Target/ONNX/Proto/Records.h"
 #include "Target/ONNX/Proto/Types.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -2,10 +2,10 @@
 
 #include "Importer.h"
 
-#include "Target/ONNX/Proto/KnownAttributes.h"
-#include "Target/ONNX/Proto/ModelFile.h"
 #include "NodeAttributes.h"
 #include "QOperators.h"
+#include "Target/ONNX/Proto/KnownAttributes.h"
+#include "Target/ONNX/Proto/ModelFile.h"
 #include "Target/ONNX/Proto/Records.h"
 #include "Target/ONNX/Proto/Subgraphs.h"
 #include "Target/ONNX/Proto/Types.h"
@@ -210,10 +210,11 @@ Value Importer::createConstant(Symbol &symbol, Grid grid) {
   std::shared_ptr<std::string> data = symbol.value->data;
   ArrayRef<char> bytes(data->data(), data->size());
   if (!symbol.elements && bytes.size() <= maxInlineBytes)
-    symbol.elements = DenseElementsAttr::getFromRawBuffer(type, bytes);
+    symbol.elements =
+        DenseElementsAttr::getFromRawBuffer(getStorageType(type), bytes);
   if (!symbol.elements)
     symbol.elements = DenseResourceElementsAttr::get(
-        type, ("tensor" + Twine(numBlobs++)).str(),
+        getStorageType(type), ("tensor" + Twine(numBlobs++)).str(),
         UnmanagedAsmResourceBlob::allocateWithAlign(
             bytes, alignof(double), [data](void *, size_t, size_t) {}));
   auto op = ConstantOp::create(builder, builder.getUnknownLoc(),
@@ -235,15 +236,12 @@ void Importer::bind(Symbol &symbol, Value value) {
 Value Importer::getValue(Symbol &symbol) {
   if (symbol.ssa)
     return symbol.ssa;
-  if (isFloat(symbol.type) || isInteger(symbol.type))
+  if (isFloat(symbol.type) || isInteger(symbol.type) ||
+      symbol.type == TensorProto::BOOL)
     return symbol.ssa = createConstant(symbol, Grid());
   GraphProto holder;
   symbol.value->write(*holder.add_initializer());
   defineForeign(symbol, holder);
-  if (Attribute value = convertTensor(builder, *symbol.value))
-    symbol.ssa.getDefiningOp()->setDiscardableAttr(
-        onnxAttributesName,
-        builder.getDictionaryAttr(NamedAttribute("value", value)));
   return symbol.ssa;
 }
 
@@ -495,6 +493,10 @@ void Importer::importNode(NodeProto &proto) {
     op = importQuantization(*this, node);
     if (!op && node.isStandard())
       op = importLayer(*this, node);
+    if (!op && node.isStandard() && error.empty())
+      op = importReduction(*this, node);
+    if (!op && node.isStandard() && error.empty())
+      op = importMath(*this, node, inference);
   }
   if (!op && hasOutputs && node.isStandard() && error.empty())
     op = importMovement(*this, node, inference);

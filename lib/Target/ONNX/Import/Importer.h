@@ -3,9 +3,9 @@
 #ifndef QFUSE_LIB_TARGET_ONNX_IMPORT_IMPORTER_H
 #define QFUSE_LIB_TARGET_ONNX_IMPORT_IMPORTER_H
 
-#include "Target/ONNX/Proto/GraphIndex.h"
 #include "HiddenLayers.h"
 #include "Infer.h"
+#include "Target/ONNX/Proto/GraphIndex.h"
 #include "Target/ONNX/Proto/Opsets.h"
 #include "Target/ONNX/Proto/UniqueNames.h"
 #include "qfuse/Dialect/Ops.h"
@@ -142,6 +142,9 @@ mlir::Operation *importQuantization(Importer &importer, const Node &node);
 mlir::Operation *importLayer(Importer &importer, const Node &node);
 mlir::Operation *importMovement(Importer &importer, const Node &node,
                                 const Inference &inference);
+mlir::Operation *importMath(Importer &importer, const Node &node,
+                            const Inference &inference);
+mlir::Operation *importReduction(Importer &importer, const Node &node);
 
 /// The window of a MaxPool or AveragePool; null if it is not modelled.
 WindowAttr getPoolWindow(Importer &importer, const Node &node);

@@ -9,7 +9,7 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::onnxio;
 
-Attribute onnxio::convertTensor(Builder &builder, const Tensor &tensor) {
+static Attribute convertTensor(Builder &builder, const Tensor &tensor) {
   DataType type =
       tensor.type == TensorProto::BOOL ? TensorProto::UINT8 : tensor.type;
   if (!isFloat(type) && !isInteger(type))

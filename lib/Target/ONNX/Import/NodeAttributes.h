@@ -13,10 +13,6 @@ namespace qfuse::onnxio {
 mlir::DictionaryAttr convertAttributes(mlir::Builder &builder,
                                        const Node &node);
 
-/// The elements of a tensor of numbers or booleans, which become `ui8`. Null
-/// for any other.
-mlir::Attribute convertTensor(mlir::Builder &builder, const Tensor &tensor);
-
 } // namespace qfuse::onnxio
 
 #endif // QFUSE_LIB_TARGET_ONNX_IMPORT_NODEATTRIBUTES_H

@@ -4,7 +4,7 @@
 
 #include "Node.h"
 #include "qfuse/Dialect/Ops.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -82,14 +82,8 @@ int64_t onnxio::getFirstOpset(StringRef poolType, WindowAttr window) {
 }
 
 StringRef onnxio::getCommutingOpType(Operation *op) {
-  return llvm::TypeSwitch<Operation *, StringRef>(op)
-      .Case([](ClampOp) { return "Clip"; })
-      .Case([](ConcatOp) { return "Concat"; })
-      .Case([](MaxPoolOp) { return "MaxPool"; })
-      .Case([](PadOp) { return "Pad"; })
-      .Case([](PickOp pick) { return pick.getOpType(); })
-      .Case([](ReshapeOp) { return "Reshape"; })
-      .Case([](SplitOp) { return "Split"; })
-      .Case([](TransposeOp) { return "Transpose"; })
-      .Default(StringRef());
+  if (!isa<CommutingOpInterface>(op))
+    return {};
+  // A Relu on codes is written as a Clip.
+  return isa<ClampOp>(op) ? "Clip" : getOnnxOpType(op);
 }

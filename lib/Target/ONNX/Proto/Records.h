@@ -33,6 +33,8 @@ inline constexpr llvm::StringLiteral notes = "onnx.notes";
 /// On an op that was raised from other nodes: a GraphProto with those nodes,
 /// named after the op.
 inline constexpr llvm::StringLiteral spelling = "onnx.spelling";
+/// On a norm or a reduction: its axes as the node counted them.
+inline constexpr llvm::StringLiteral axes = "onnx.axes";
 /// On a reshape that was a Flatten.
 inline constexpr llvm::StringLiteral flatten = "onnx.flatten";
 

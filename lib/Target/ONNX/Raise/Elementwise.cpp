@@ -21,25 +21,8 @@ static Expr activate(const Expr &x) {
   return x.build<Op>(x.getType(), x.get());
 }
 
-/// Small whole exponents are products, which round less and suit integers.
 static Results raisePow(RaisedNode &node) {
-  constexpr float maxFactors = 8;
   Expr x = node[0], y = node[1];
-  std::optional<std::vector<float>> known = readFloats(y.get());
-  if (std::optional whole = readIntegers(y.get()))
-    known.emplace(whole->begin(), whole->end());
-  if (known && llvm::all_equal(*known) &&
-      x.size() == llvm::product_of(node.getShape())) {
-    float power = known->front();
-    if (power == 0.5 && x.isFloat())
-      return {x.apply(Sqrt)};
-    if (power >= 1 && power <= maxFactors && power == std::floor(power)) {
-      Expr product = x;
-      for (int factors = 1; factors < static_cast<int>(power); ++factors)
-        product = product * x;
-      return {product};
-    }
-  }
   if (x.isFloat())
     return {x.apply(Pow, Term(y.cast(x.getElement())))};
   if (y.isFloat())
@@ -128,7 +111,6 @@ static void addFormulas(Rules &rules) {
   using X = const Expr &;
   using N = RaisedNode &;
   const std::pair<StringRef, Formula> formulas[] = {
-      {"Cast", [](X x, N n) { return x.cast(n.outputs[0].getElementType()); }},
       {"CastLike",
        [](X x, N n) { return x.cast(n.outputs[0].getElementType()); }},
       {"Celu",
@@ -147,9 +129,7 @@ static void addFormulas(Rules &rules) {
                     Term(isEqual(x, n.getInt("detect_negative", 1) ? -INFINITY
                                                                    : NAN)));
        }},
-      {"IsNaN", [](X x, N) { return isEqual(x, x).apply(Not); }},
       {"Mish", [](X x, N) { return x * activate<TanhOp>(softplus(x)); }},
-      {"Reciprocal", [](X x, N) { return 1 / x; }},
       {"Relu", [](X x, N) { return relu(x); }},
       {"Selu",
        [](X x, N n) {
@@ -190,24 +170,6 @@ static Expr joinAll(const RaisedNode &node, MathKind kind) {
 
 void raising::addElementwiseRules(Rules &rules) {
   using N = RaisedNode &;
-  const std::pair<StringRef, MathKind> unary[] = {
-      {"Abs", Abs},     {"Acos", Acos},   {"Acosh", Acosh}, {"Asin", Asin},
-      {"Asinh", Asinh}, {"Atan", Atan},   {"Atanh", Atanh}, {"BitwiseNot", Not},
-      {"Ceil", Ceil},   {"Cos", Cos},     {"Cosh", Cosh},   {"Erf", Erf},
-      {"Exp", Exp},     {"Floor", Floor}, {"Log", Log},     {"Neg", Neg},
-      {"Not", Not},     {"Round", Round}, {"Sin", Sin},     {"Sinh", Sinh},
-      {"Sqrt", Sqrt},   {"Tan", Tan}};
-  const std::pair<StringRef, MathKind> joining[] = {
-      {"Add", Add},      {"And", And},        {"BitwiseAnd", And},
-      {"BitwiseOr", Or}, {"BitwiseXor", Xor}, {"Div", Div},
-      {"Equal", Equal},  {"Less", Less},      {"LessOrEqual", LessEqual},
-      {"Max", Max},      {"Min", Min},        {"Mul", Mul},
-      {"Or", Or},        {"Sub", Sub},        {"Sum", Add},
-      {"Xor", Xor}};
-  for (auto [name, kind] : unary)
-    rules[name] = {[kind](N node) -> Results { return {node[0].apply(kind)}; }};
-  for (auto [name, kind] : joining)
-    rules[name] = {[kind](N node) -> Results { return {joinAll(node, kind)}; }};
   addFormulas(rules);
 
   rules["BitShift"] = {[](N n) -> Results {
@@ -221,8 +183,6 @@ void raising::addElementwiseRules(Rules &rules) {
   rules["DequantizeLinear"] = {raiseDequantize, 2};
   rules["Dropout"] = {raiseDropout};
   rules["DynamicQuantizeLinear"] = {raiseDynamicQuantize};
-  rules["Greater"] = {[](N n) -> Results { return {n[1] < n[0]}; }, 2};
-  rules["GreaterOrEqual"] = {[](N n) -> Results { return {n[1] <= n[0]}; }, 2};
   rules["Mean"] = {
       [](N n) -> Results { return {joinAll(n, Add) / n.inputs.size()}; }};
   rules["Mod"] = {[](N n) -> Results {
@@ -233,6 +193,17 @@ void raising::addElementwiseRules(Rules &rules) {
   rules["PRelu"] = {
       [](N n) -> Results { return {(n[0] < 0).select(n[0] * n[1], n[0])}; }, 2};
   rules["QuantizeLinear"] = {raiseQuantize, 2};
-  rules["Where"] = {[](N n) -> Results { return {n[0].select(n[1], n[2])}; },
-                    3};
+  rules["Sum"] = {[](N n) -> Results { return {joinAll(n, Add)}; }};
+}
+
+Rule raising::getMathRule(MathKind kind) {
+  auto raise = [kind](RaisedNode &node) -> Results {
+    if (kind == Cast)
+      return {node[0].cast(node.outputs[0].getElementType())};
+    if (kind == Select)
+      return {node[0].select(node[1], node[2])};
+    return {MathOp::getArity(kind) == 1 ? node[0].apply(kind)
+                                        : joinAll(node, kind)};
+  };
+  return {raise, kind == Select ? 3U : 1U};
 }

@@ -60,10 +60,8 @@ Expr Expr::apply(MathKind kind, ArrayRef<Term> others) const {
   SmallVector<Expr> operands{*this};
   for (const Term &other : others)
     operands.push_back(other.beside(*this));
-  using enum MathKind;
-  Type element = llvm::is_contained({Equal, Less, LessEqual}, kind)
-                     ? builder->getI1Type()
-                     : operands.back().getElement();
+  Type element = MathOp::givesBooleans(kind) ? builder->getI1Type()
+                                             : operands.back().getElement();
   return build<MathOp>(
       RankedTensorType::get(broadcastShapes(operands), element), kind,
       getValues(operands));
@@ -123,6 +121,16 @@ Expr Expr::transpose(ArrayRef<int64_t> permutation) const {
   return build<TransposeOp>(
       getType().clone(applyPermutation(getShape(), permutation)), value,
       permutation);
+}
+
+Expr Expr::matmul(const Expr &other) const {
+  Shape shape;
+  OpTrait::util::getBroadcastedShape(getType().getShape().drop_back(2),
+                                     other.getType().getShape().drop_back(2),
+                                     shape);
+  shape.append({getShape().end()[-2], other.getShape().back()});
+  return build<MatMulOp>(getType().clone(shape),
+                         SmallVector<Value>{value, other.get()});
 }
 
 Expr Expr::gather(ArrayRef<Expr> indices) const {

@@ -57,6 +57,8 @@ public:
   /// Its elements along `axis` of `rank` axes.
   Expr along(int64_t axis, int64_t rank) const;
   Expr transpose(llvm::ArrayRef<int64_t> permutation) const;
+  /// NumPy's `@`, for floats of at least two axes.
+  Expr matmul(const Expr &other) const;
   Expr gather(llvm::ArrayRef<Expr> indices) const;
   /// Indices that pick each element where it is.
   llvm::SmallVector<Expr, 3> getIdentity() const;

@@ -231,13 +231,6 @@ void raising::addIndexingRules(Rules &rules) {
   rules["GatherND"] = {
       [](N n) -> Results { return {n[0].gather(indexByTuples(n))}; }, 2, 1,
       true};
-  // A constant of booleans.
-  rules["initializer"] = {[](N n) {
-                            return n.attributes.contains("value")
-                                       ? Results{getValue(n)}
-                                       : Results();
-                          },
-                          0};
   rules["OneHot"] = {raiseOneHot, 3};
   rules["Pad"] = {raisePad, 1, 1};
   rules["Range"] = {[](N n) -> Results {

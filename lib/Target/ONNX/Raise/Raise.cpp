@@ -6,6 +6,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Verifier.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Target/ONNX/OpTable.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -14,16 +15,20 @@ using namespace qfuse::raising;
 /// For IR that names none.
 constexpr int64_t defaultOpset = 21;
 
-static const Rule *findRule(StringRef opType) {
+static std::optional<Rule> findRule(StringRef opType) {
   static const Rules rules = [] {
     Rules all;
-    for (auto add : {addElementwiseRules, addIndexingRules, addRecurrentRules,
-                     addReductionRules, addSamplingRules})
+    for (auto add : {addAttentionRules, addEinsumRule, addElementwiseRules,
+                     addIndexingRules, addRecurrentRules, addReductionRules,
+                     addSamplingRules})
       add(all);
     return all;
   }();
-  auto found = rules.find(opType);
-  return found == rules.end() ? nullptr : &found->second;
+  if (auto found = rules.find(opType); found != rules.end())
+    return found->second;
+  if (std::optional<MathKind> kind = findMathKind(opType))
+    return getMathRule(*kind);
+  return std::nullopt;
 }
 
 /// A pick that lists its indices is a gather, whatever its op.
@@ -97,8 +102,7 @@ static std::optional<Rule> findRuleOfVersion1(Operation *op, StringRef opType,
                                 "Sqrt"},
                                opType))
     return std::nullopt;
-  const Rule *rule = findRule(opType);
-  return rule ? std::optional(*rule) : std::nullopt;
+  return findRule(opType);
 }
 
 /// Puts a null at each of the positions `absent`.
@@ -178,8 +182,8 @@ static std::optional<std::string> raise(Operation *op, int64_t opset) {
     rule = {raiseListed, 1, 1, true};
   else if (!attributes)
     rule = findRuleOfVersion1(op, opType, attributes);
-  else if (const Rule *known = findRule(opType))
-    rule = *known;
+  else
+    rule = findRule(opType);
   std::string unknown = "no kernel computes " + opType.str();
   if (!rule)
     return unknown;

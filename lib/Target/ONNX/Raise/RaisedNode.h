@@ -64,6 +64,11 @@ struct Rule {
 };
 using Rules = llvm::StringMap<Rule>;
 
+/// For a node that `findMathKind` knows.
+Rule getMathRule(MathKind kind);
+
+void addAttentionRules(Rules &rules);
+void addEinsumRule(Rules &rules);
 void addElementwiseRules(Rules &rules);
 void addIndexingRules(Rules &rules);
 void addRecurrentRules(Rules &rules);

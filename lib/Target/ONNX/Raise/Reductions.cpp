@@ -206,11 +206,11 @@ void raising::addReductionRules(Rules &rules) {
       1, 1};
   rules["RMSNormalization"] = {
       [](N n) -> Results {
-        Expr x = n[0],
-             squares = (x * x).reduce(Mean, getAxesFrom(n.getAxis(-1), x));
-        return {(x / sqrt(squares + n.getFloat("epsilon", 1e-5)))
-                    .cast(n[1].getElement()) *
-                n[1]};
+        Builder builder(n.op);
+        auto norm = builder.getAttr<NormAttr>(
+            NormKind::RMS, n.getAxis(-1), n[0].getRank() - 1,
+            builder.getF32FloatAttr(n.getFloat("epsilon", 1e-5)));
+        return {normalize(n[0], norm).cast(n[1].getElement()) * n[1]};
       },
       2, 1};
   rules["Softmax"] = {

@@ -1,0 +1,27 @@
+// The passes on kernels that every back end gains from.
+
+#ifndef QFUSE_KERNEL_TRANSFORMS_PASSES_H
+#define QFUSE_KERNEL_TRANSFORMS_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace qfuse::kernel {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "qfuse/Kernel/Transforms/Passes.h.inc"
+
+/// Each does to one block what its pass does to all.
+void foldConstants(mlir::Block &body);
+void foldSlices(mlir::Block &body);
+void hoistMaps(mlir::Block &body);
+void mergeMaps(mlir::Block &body);
+void nestConcats(mlir::Block &body);
+void splitVolumes(mlir::Block &body);
+
+/// What `foldConstants` does to one op, which it may erase.
+void evaluate(mlir::Operation *op);
+
+} // namespace qfuse::kernel
+
+#endif // QFUSE_KERNEL_TRANSFORMS_PASSES_H

@@ -1,0 +1,233 @@
+// Moves maps above views, so that they can join the kernel before those.
+
+#include "Utilities.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "qfuse/Dialect/Constants.h"
+
+namespace qfuse::kernel {
+#define GEN_PASS_DEF_HOISTMAPSPASS
+#include "qfuse/Kernel/Transforms/Passes.h.inc"
+} // namespace qfuse::kernel
+
+using namespace mlir;
+using namespace qfuse;
+using namespace qfuse::kernel;
+
+using Shape = SmallVector<int64_t>;
+
+static RankedTensorType getType(Value tensor) {
+  return cast<RankedTensorType>(tensor.getType());
+}
+
+static bool isPlain(Value tensor) {
+  Grid grid = Grid::of(tensor);
+  return getType(tensor).hasStaticShape() && (!grid || grid.isPerTensor());
+}
+
+/// Whether `value` is a view of a kernel's result, or of a part of it, that has
+/// one reader all the way.
+static bool leadsToKernel(Value value) {
+  for (; value.hasOneUse() && isPlain(value);
+       value = value.getDefiningOp()->getOperand(0)) {
+    Operation *op = value.getDefiningOp();
+    if (!isa_and_present<ReshapeOp, SplitOp, TransposeOp>(op))
+      return isa_and_present<KernelOpInterface, GenericOp>(op);
+  }
+  return false;
+}
+
+/// Whether `extra`, which broadcasts to the result of `view`, has a form that
+/// broadcasts to its input.
+static bool canUndo(Operation *view, Value extra) {
+  ArrayRef<int64_t> own = getType(extra).getShape(),
+                    from = getType(view->getOperand(0)).getShape();
+  return isPlain(extra) &&
+         (isa<TransposeOp>(view) ||
+          own == getType(view->getResult(0)).getShape() ||
+          llvm::product_of(own) == 1 ||
+          (!from.empty() && llvm::product_of(own) == own.back() &&
+           own.back() == from.back()));
+}
+
+static Value undo(ImplicitLocOpBuilder &builder, Operation *view, Value extra) {
+  if (extra == view->getResult(0))
+    return view->getOperand(0);
+  RankedTensorType type = getType(extra), whole = getType(view->getResult(0));
+  auto transpose = dyn_cast<TransposeOp>(view);
+  if (type.getNumElements() == 1)
+    return reshape(builder, extra, {});
+  if (!transpose)
+    return type.getShape() == whole.getShape()
+               ? reshape(builder, extra,
+                         getType(view->getOperand(0)).getShape())
+               : reshape(builder, extra, type.getShape().back());
+  Shape shape(whole.getRank() - type.getRank(), 1),
+      inverse = invertPermutationVector(transpose.getPermutation());
+  llvm::append_range(shape, type.getShape());
+  return TransposeOp::create(builder,
+                             type.clone(applyPermutation(shape, inverse)),
+                             reshape(builder, extra, shape), inverse);
+}
+
+/// map(view(x)) -> view(map(x)). Returns whether it has moved.
+static bool hoistOverView(MapOp map) {
+  if (!llvm::all_of(map->getResults(), isPlain))
+    return false;
+  auto isCrossed = [&](Value input) {
+    Operation *view = input.getDefiningOp();
+    return isa_and_present<ReshapeOp, TransposeOp>(view) &&
+           getType(input).getShape() == getType(map->getResult(0)).getShape() &&
+           leadsToKernel(input) &&
+           llvm::all_of(map.getExtraInputs(),
+                        [&](Value extra) { return canUndo(view, extra); });
+  };
+  auto crossed = llvm::find_if(map.getExtraInputs(), isCrossed);
+  if (crossed == map.getExtraInputs().end())
+    return false;
+  Operation *view = (*crossed).getDefiningOp();
+  ImplicitLocOpBuilder builder(view->getLoc(), map);
+  for (OpOperand &use : map->getOpOperands())
+    use.set(undo(builder, view, use.get()));
+  builder.setInsertionPointAfter(map);
+  for (Value result : map->getResults()) {
+    Operation *copy = builder.clone(*view);
+    copy->getResult(0).setType(result.getType());
+    result.replaceAllUsesWith(copy->getResult(0));
+    result.setType(
+        getType(result).clone(getType(view->getOperand(0)).getShape()));
+    copy->setOperand(0, result);
+  }
+  view->erase();
+  return true;
+}
+
+/// The one map that reads `part` and nothing else, and gives 8-bit codes.
+static MapOp getQuantizer(Value part) {
+  auto map = part.hasOneUse() ? dyn_cast<MapOp>(*part.user_begin()) : MapOp();
+  return map && map->getNumOperands() == 1 && map->getNumResults() == 1 &&
+                 Grid::of(map->getResult(0)) && isPlain(map->getResult(0))
+             ? map
+             : MapOp();
+}
+
+namespace {
+/// `[multiply by a constant,] divide by a constant, round`, in which the parts
+/// of a split may differ only by their numbers.
+struct Quantization {
+  float factor = 1, scale = 1;
+  int32_t zeroPoint = 0;
+  std::pair<int32_t, int32_t> limits;
+};
+} // namespace
+
+static std::optional<Quantization> findQuantization(MapOp map) {
+  auto round = map ? map.getBody()
+                         ->getTerminator()
+                         ->getOperand(0)
+                         .getDefiningOp<RoundOp>()
+                   : RoundOp();
+  auto quotient =
+      round ? round.getInput().getDefiningOp<arith::DivFOp>() : nullptr;
+  APFloat scale(1.F), factor(1.F);
+  APInt zeroPoint;
+  if (!quotient || !matchPattern(quotient.getRhs(), m_ConstantFloat(&scale)) ||
+      !matchPattern(round.getZeroPoint(), m_ConstantInt(&zeroPoint)))
+    return std::nullopt;
+  Value element = map.getBody()->getArgument(0);
+  if (quotient.getLhs() != element &&
+      !matchPattern(quotient.getLhs(),
+                    m_Op<arith::MulFOp>(matchers::m_Val(element),
+                                        m_ConstantFloat(&factor))))
+    return std::nullopt;
+  return Quantization{factor.convertToFloat(),
+                      scale.convertToFloat(),
+                      static_cast<int32_t>(zeroPoint.getSExtValue()),
+                      {round.getMin(), round.getMax()}};
+}
+
+/// map(split(x)) for each part -> split(map(x)), with a constant per index.
+static MapOp hoistOverSplit(SplitOp split) {
+  if (!leadsToKernel(split.getInput()))
+    return {};
+  SmallVector<MapOp> maps;
+  std::vector<float> factors, scales;
+  std::vector<int64_t> zeroPoints;
+  std::pair<int32_t, int32_t> limits;
+  for (auto [part, size] :
+       llvm::zip_equal(split.getOutputs(), split.getSizes())) {
+    std::optional<Quantization> own = findQuantization(getQuantizer(part));
+    if (!own || (!maps.empty() && own->limits != limits))
+      return {};
+    maps.push_back(getQuantizer(part));
+    limits = own->limits;
+    factors.insert(factors.end(), size, own->factor);
+    scales.insert(scales.end(), size, own->scale);
+    zeroPoints.insert(zeroPoints.end(), size, own->zeroPoint);
+  }
+  auto getIntegers = [](MapOp map) {
+    return getStorageType(getType(map->getResult(0))).getElementType();
+  };
+  if (!llvm::all_equal(llvm::map_to_vector(maps, getIntegers)))
+    return {};
+
+  ImplicitLocOpBuilder builder(maps.front().getLoc(), split);
+  RankedTensorType type = getType(split.getInput());
+  Shape along(type.getRank() - split.getAxis(), 1);
+  along.front() = scales.size();
+  auto getVector = [&](Type element, const auto &values) -> Value {
+    return createConstant(builder, builder.getLoc(),
+                          RankedTensorType::get(along, element),
+                          ArrayRef(values));
+  };
+  SmallVector<Value> inputs{split.getInput(),
+                            getVector(builder.getF32Type(), factors),
+                            getVector(builder.getF32Type(), scales),
+                            getVector(builder.getI32Type(), zeroPoints)};
+  Type integers = getIntegers(maps.front());
+  auto whole = MapOp::create(builder, type.clone(integers), inputs);
+  Block *body = builder.createBlock(&whole.getEpilogue());
+  for (Value input : inputs)
+    body->addArgument(getScalarType(input.getType()), input.getLoc());
+  Value steps =
+      arith::DivFOp::create(builder,
+                            arith::MulFOp::create(builder, body->getArgument(0),
+                                                  body->getArgument(1)),
+                            body->getArgument(2));
+  kernel::YieldOp::create(builder,
+                          RoundOp::create(builder, steps, body->getArgument(3),
+                                          limits.first, limits.second)
+                              .getResult());
+
+  split.getInputMutable().assign(whole.getResult(0));
+  for (auto [part, map] : llvm::zip_equal(split.getOutputs(), maps)) {
+    part.setType(getType(part).clone(integers));
+    builder.setInsertionPoint(map);
+    map->replaceAllUsesWith(
+        ReinterpretOp::create(builder, map.getType(0), part));
+    map.erase();
+  }
+  return whole;
+}
+
+static void hoistAsFarAsPossible(MapOp map) {
+  while (map && hoistOverView(map)) {
+  }
+}
+
+void kernel::hoistMaps(Block &body) {
+  llvm::for_each(llvm::to_vector(body.getOps<MapOp>()), hoistAsFarAsPossible);
+  // A quantizer has joined the product before it only once both are above the
+  // views.
+  mergeMaps(body);
+  for (SplitOp split : llvm::to_vector(body.getOps<SplitOp>()))
+    hoistAsFarAsPossible(hoistOverSplit(split));
+  foldConstants(body);
+}
+
+namespace {
+struct HoistMaps final
+    : kernel::BlockPass<kernel::impl::HoistMapsPassBase<HoistMaps>,
+                        kernel::hoistMaps> {};
+} // namespace

@@ -1,0 +1,33 @@
+// What the passes on kernels share.
+
+#ifndef QFUSE_KERNEL_TRANSFORMS_UTILITIES_H
+#define QFUSE_KERNEL_TRANSFORMS_UTILITIES_H
+
+#include "mlir/IR/Builders.h"
+#include "qfuse/Kernel/IR/Ops.h"
+#include "qfuse/Kernel/Transforms/Passes.h"
+
+namespace qfuse::kernel {
+
+/// Erases the ops of `body` that make tensors which nothing reads.
+void eraseDeadOps(mlir::Block &body);
+
+/// `value` in another shape, if it has not that one already.
+mlir::Value reshape(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                    llvm::ArrayRef<int64_t> shape);
+
+/// A pass that applies `rewrite` to each block. `Generated` is its base from
+/// Passes.td.
+template <typename Generated, void (*rewrite)(mlir::Block &)>
+class BlockPass : public Generated {
+  void runOnOperation() final {
+    this->getOperation()->walk([](mlir::Block *block) {
+      rewrite(*block);
+      eraseDeadOps(*block);
+    });
+  }
+};
+
+} // namespace qfuse::kernel
+
+#endif // QFUSE_KERNEL_TRANSFORMS_UTILITIES_H

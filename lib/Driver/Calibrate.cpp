@@ -6,6 +6,7 @@
 
 using namespace mlir;
 using namespace qfuse;
+using llvm::createStringError;
 using llvm::Error;
 using llvm::Expected;
 

@@ -25,8 +25,8 @@ func.func @f(%x: tensor<2xf32>) {
 // -----
 
 func.func @f(%x: tensor<2xf32>) {
-  // expected-error @below {{span their whole integer type}}
-  %0 = qfuse.quantize %x : tensor<2xf32> to tensor<2x!quant.uniform<i8<-127:127>:f32, 0.5>>
+  // expected-error @below {{needs grids of integers that express f32}}
+  %0 = qfuse.quantize %x : tensor<2xf32> to tensor<2x!quant.uniform<i8:f16, 0.5>>
   return
 }
 

@@ -10,8 +10,8 @@ namespace qfuse::runtime::cuda {
 namespace {
 
 /// An sm_86 card, which does not say that it is a simulator.
-Driver mockGpu() {
-  Driver driver = Driver::open({Device::Simulator, PTXSIM_PATH});
+CudaDriver mockGpu() {
+  CudaDriver driver = CudaDriver::open({Device::Simulator, PTXSIM_PATH});
   driver.lastError = nullptr;
   driver.lastCounters = nullptr;
   driver.deviceGetAttribute = [](int *value, DeviceAttribute attribute, int) {
@@ -23,7 +23,7 @@ Driver mockGpu() {
 
 TEST(Context, OffersACubinOnlyToItsOwnGeneration) {
   static std::string offered;
-  Driver driver = mockGpu();
+  CudaDriver driver = mockGpu();
   driver.moduleLoadDataEx = [](ModuleHandle *, const void *image, unsigned,
                                JitOption *, void **) {
     offered += *static_cast<const char *>(image);
@@ -39,7 +39,7 @@ TEST(Context, OffersACubinOnlyToItsOwnGeneration) {
 }
 
 TEST(Context, ReportsTheDriversErrorAndItsCompilersLog) {
-  Driver driver = mockGpu();
+  CudaDriver driver = mockGpu();
   driver.getErrorString = [](Result, const char **text) {
     *text = "JIT failed";
     return Result::Success;
@@ -58,7 +58,7 @@ TEST(Context, ReportsTheDriversErrorAndItsCompilersLog) {
 }
 
 TEST(Context, ProfilesAGpuWithTimesAndNoCounts) {
-  Driver driver = mockGpu();
+  CudaDriver driver = mockGpu();
   driver.eventElapsedTime = [](float *milliseconds, EventHandle, EventHandle) {
     *milliseconds = 0.125;
     return Result::Success;
@@ -78,7 +78,7 @@ TEST(Context, ProfilesAGpuWithTimesAndNoCounts) {
 TEST(Context, TimesAGraphByTheMedianOfItsReplays) {
   static std::vector<float> times;
   times = {9, 1, 2, 4};
-  Driver driver = mockGpu();
+  CudaDriver driver = mockGpu();
   driver.eventElapsedTime = [](float *milliseconds, EventHandle start,
                                EventHandle stop) {
     *milliseconds = times.at(times.size() - 1);

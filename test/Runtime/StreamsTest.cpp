@@ -54,7 +54,7 @@ protected:
   }
 
   Session session{sampleEngine(), onSimulator};
-  cuda::Driver driver = cuda::Driver::open(onSimulator);
+  cuda::CudaDriver driver = cuda::CudaDriver::open(onSimulator);
   cuda::Context context{driver};
   cuda::Context::Scope scope{context};
   cuda::StreamHandle first = nullptr, second = nullptr;

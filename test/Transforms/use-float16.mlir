@@ -8,11 +8,11 @@
 
 // The scale is rounded up to a float16.
 // CHECK-LABEL: func @ends_stay_single(%arg0: tensor<2xf32>) -> tensor<2xf32>
-// CHECK-NEXT:    qfuse.opaque "Cast"(%arg0) {{.*}} -> tensor<2xf16>
+// CHECK-NEXT:    qfuse.math cast %arg0 {{.*}} -> tensor<2xf16>
 // CHECK-NEXT:    qfuse.quantize {{.*}} tensor<2xf16> to {{.*}}0.10003{{[0-9]*}}>
 // CHECK-NEXT:    qfuse.dequantize {{.*}} to tensor<2xf16>
 // CHECK-NEXT:    qfuse.tanh {{.*}} tensor<2xf16>
-// CHECK-NEXT:    qfuse.opaque "Cast"({{.*}} -> tensor<2xf32>
+// CHECK-NEXT:    qfuse.math cast {{.*}} -> tensor<2xf32>
 func.func @ends_stay_single(%x: !f) -> !f {
   %0 = qfuse.quantize %x : !f to !q
   %1 = qfuse.dequantize %0 : !q to !f

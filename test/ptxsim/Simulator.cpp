@@ -6,9 +6,9 @@
 
 namespace qfuse::runtime {
 
-static cuda::Driver openDriver() {
+static cuda::CudaDriver openDriver() {
   bool onGpu = std::getenv("PTXSIM_TESTS_ON_GPU");
-  return cuda::Driver::open(
+  return cuda::CudaDriver::open(
       {onGpu ? Device::Gpu : Device::Simulator, PTXSIM_PATH});
 }
 

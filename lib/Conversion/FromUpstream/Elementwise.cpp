@@ -115,6 +115,11 @@ static TypedAttr evaluate(Value scalar, unsigned depth = 0) {
   for (Value operand : op->getOperands())
     if (!operands.emplace_back(evaluate(operand, depth + 1)))
       return {};
+  // Upstream folds this only where it loses nothing.
+  if (auto narrow = dyn_cast<arith::TruncFOp>(op);
+      narrow && !narrow.getRoundingmode() && isa<FloatAttr>(operands[0]))
+    return FloatAttr::get(scalar.getType(),
+                          cast<FloatAttr>(operands[0]).getValueAsDouble());
   // A folder may change its op, so it gets a copy.
   OwningOpRef<Operation *> copy = op->clone();
   SmallVector<OpFoldResult, 1> results;

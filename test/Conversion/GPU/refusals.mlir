@@ -62,3 +62,24 @@ func.func @large_padded_filter(%in: !q) -> tensor<1x1x3x3xf32> {
 
 // expected-error @below {{it needs exactly one function}}
 module {}
+
+// -----
+
+// expected-error @below {{input 'image' has no static shape}}
+func.func @dynamic(%x: tensor<?x8xf32> {qfuse.id = "image"}) {
+  return
+}
+
+// -----
+
+// expected-error @below {{is empty}}
+func.func @empty(%x: tensor<0x8xf32>) {
+  return
+}
+
+// -----
+
+// expected-error @below {{is too large for 32-bit addressing}}
+func.func @huge(%x: tensor<4294967296x4294967296xf32>) {
+  return
+}

@@ -9,23 +9,18 @@ func.func @foreign(%x: tensor<8xf32>) -> tensor<*xf32> {
 
 // -----
 
-// expected-error @below {{input 'image' has no static shape}}
-func.func @dynamic(%x: tensor<?x8xf32> {qfuse.id = "image"}) {
-  return
+func.func @dynamic(%x: tensor<8x?xf32>) -> tensor<8x?xf32> {
+  // expected-error @below {{its operand has a dynamic extent beside its first}}
+  %y = qfuse.tanh %x : tensor<8x?xf32>
+  return %y : tensor<8x?xf32>
 }
 
 // -----
 
-// expected-error @below {{is empty}}
-func.func @empty(%x: tensor<0x8xf32>) {
-  return
-}
-
-// -----
-
-// expected-error @below {{is too large for 32-bit addressing}}
-func.func @huge(%x: tensor<4294967296x4294967296xf32>) {
-  return
+func.func @along_the_batch(%x: tensor<?x8xf32>) -> tensor<?x8xf32> {
+  // expected-error @below {{it works along an axis of dynamic extent}}
+  %y = qfuse.normalize %x by <softmax from 0 to 0> : tensor<?x8xf32>
+  return %y : tensor<?x8xf32>
 }
 
 // -----

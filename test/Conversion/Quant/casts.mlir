@@ -15,12 +15,17 @@ func.func @pair(%x: tensor<?xf32>) -> tensor<?xf32> {
   return %1 : tensor<?xf32>
 }
 
+// CHECK-LABEL: func @narrow_range
+// CHECK-NEXT:  qfuse.quantize {{.*}}i8<-127:127>
+func.func @narrow_range(%x: tensor<4xf32>) -> tensor<4x!narrow> {
+  %0 = quant.qcast %x : tensor<4xf32> to tensor<4x!narrow>
+  return %0 : tensor<4x!narrow>
+}
+
 // CHECK-LABEL: func @others
 // CHECK-NOT:  qfuse.
-func.func @others(%x: tensor<4xf32>, %y: f32, %z: tensor<4xf16>)
-    -> (tensor<4x!narrow>, !q, tensor<4x!half>) {
-  %0 = quant.qcast %x : tensor<4xf32> to tensor<4x!narrow>
+func.func @others(%y: f32, %z: tensor<4xf16>) -> (!q, tensor<4x!half>) {
   %1 = quant.qcast %y : f32 to !q
   %2 = quant.qcast %z : tensor<4xf16> to tensor<4x!half>
-  return %0, %1, %2 : tensor<4x!narrow>, !q, tensor<4x!half>
+  return %1, %2 : !q, tensor<4x!half>
 }

@@ -1,6 +1,7 @@
 """Random nodes: inferred shapes, folded values and pick facts, against ONNX Runtime."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -22,11 +23,16 @@ def subset(rng, rank):
 def make_slice(rng, shape):
     axes = subset(rng, len(shape))
     bounds = [*range(-7, 8), 2**31 - 1, 2**63 - 1, -(2**63)]
-    return "Slice(x, a, b, c, d)", [
-        *rng.choice(bounds, (2, len(axes))),
-        axes,
-        rng.choice([-3, -1, 1, 1, 2], len(axes)),
-    ]
+
+    def draw(extent):
+        """Most random bounds select nothing, so few of those are kept."""
+        while True:
+            bounds_and_step = *rng.choice(bounds, 2), rng.choice([-3, -1, 1, 1, 2])
+            if range(extent)[slice(*bounds_and_step)] or rng.random() < 0.05:
+                return bounds_and_step
+
+    starts, ends, steps = np.transpose([draw(shape[axis]) for axis in axes])
+    return "Slice(x, a, b, c, d)", [starts, ends, axes, steps]
 
 
 def make_reshape(rng, shape):
@@ -86,14 +92,28 @@ MAKERS = {
     "Unsqueeze": lambda rng, shape: ("Unsqueeze(x, a)", [subset(rng, 4)]),
 }
 
+# The nodes that always import as picks, with the facts that some of those picks must state.
+PICKS = {
+    "Expand": {"axes", "all"},
+    "Gather": {"axes", "indices"},
+    "ReduceMax": {"axes"},
+    "Resize": {"axes", "indices", "all"},
+    "Slice": {"axes", "indices", "all"},
+    "Tile": {"axes", "indices", "all"},
+}
+# The nodes that import computes if their inputs are constants.
+FOLDED = {"Expand", "Flatten", "Gather", "Reshape", "Slice", "Tile", "Transpose", "Unsqueeze"}
+
 
 def check_pick(listing, x, y):
-    """The elements of `x` are distinct, so `y` shows where each came from."""
+    """The elements of `x` are distinct, so `y` shows where each came from.
+
+    Returns the kinds of facts that the pick states.
+    """
     pick = re.search(
         r"pick .* data \[0\](?: axes \[(.*?)\])?(?: indices \[(.*?)\])?( all)?", listing
     )
-    if not pick or y.size == 0:
-        return
+    assert pick, listing
     sources = np.unravel_index(y.astype(int), x.shape)
     lists = re.findall(r"array<i64:?(.*?)>", pick[2]) if pick[2] else [""] * x.ndim
     for axis, target in enumerate(map(int, pick[1].split(",")) if pick[1] else ()):
@@ -102,11 +122,14 @@ def check_pick(listing, x, y):
             assert (sources[axis] == indices[np.indices(y.shape)[target]]).all()
     if pick[3]:
         assert len(np.unique(y)) == x.size
+    return [
+        fact for fact, text in zip(("axes", "indices", "all"), pick.groups(), strict=True) if text
+    ]
 
 
 @pytest.mark.parametrize("op", MAKERS)
 def test_random_nodes(op, tmp_path):
-    rng, judged = np.random.default_rng(0), 0
+    rng, checked = np.random.default_rng(0), Counter()
     for _ in range(40):
         shape = some(rng, 1, 6, 4).tolist()
         node, operands = MAKERS[op](rng, shape)
@@ -119,16 +142,21 @@ def test_random_nodes(op, tmp_path):
             (y,) = load(parse(f"(float{shape} x) => {body}", 19, **constants)).run(None, {"x": x})
         except Exception:
             continue  # The random node is not valid.
-        judged += 1
+        checked["nodes"] += 1
 
         for declared in (shape, f"[{loose}]"):
             result = round_trip(parse(f"(float{declared} x) => {body}", 19, **constants), tmp_path)
             claimed = re.search(r"return .* : tensor<(.*)f32>", result.listing)[1].split("x")[:-1]
             assert all(c in ("?", str(d)) for c, d in zip(claimed, y.shape, strict=True))
-            check_pick(result.listing, x, y)
+            if y.size and (op in PICKS or "qfuse.pick" in result.listing):
+                checked.update(check_pick(result.listing, x, y))
             np.testing.assert_array_equal(load(result.path).run(None, {"x": x})[0], y, strict=True)
 
         graph = round_trip(parse(f"() => {body}", 19, x=x, **constants), tmp_path).model.graph
         if not graph.node:
             np.testing.assert_array_equal(numpy_helper.to_array(*graph.initializer), y, strict=True)
-    assert judged >= 15
+            checked["folds"] += 1
+
+    assert checked["nodes"] >= 15
+    assert (checked["folds"] >= 15) == (op in FOLDED)
+    assert PICKS.get(op, set()) <= set(checked)

@@ -1,4 +1,4 @@
-// A dialect with one op, which joins qfuse's propagation.
+// A dialect whose ops join qfuse's passes, each through one of its interfaces.
 
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qfuse/Dialect/Interfaces.td"
@@ -14,4 +14,23 @@ def Toy_RollOp : Op<Toy_Dialect, "roll", [
   let arguments = (ins AnyRankedTensor:$input, I32Attr:$axis);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$input `axis` $axis attr-dict `:` functional-type($input, $result)";
+}
+
+def Toy_ConvOp : Op<Toy_Dialect, "conv", [
+    Pure, DeclareOpInterfaceMethods<QFuse_WeightedOpInterface>]> {
+  let summary = "A 1x1 convolution with the channels last";
+  let description = "The input is `[N, H, W, C]`, the weight `[C, K]` and the bias `[K]`.";
+  let arguments = (ins 4DTensorOf<[F32]>:$input, 2DTensorOf<[F32]>:$weight,
+                       Optional<1DTensorOf<[F32]>>:$bias);
+  let results = (outs 4DTensorOf<[F32]>:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Toy_MaxOp : Op<Toy_Dialect, "max", [Pure, QFuse_CommutingOpInterface,
+    DeclareOpInterfaceMethods<QFuse_PointwiseOpInterface>]> {
+  let summary = "The larger of two elements, which may be floats or codes";
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let extraClassDeclaration = "bool keepsAllValues() { return false; }";
 }

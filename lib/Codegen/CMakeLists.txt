@@ -2,10 +2,12 @@ qfuse_add_library(QFuseCodegen
   Accessor.cpp
   Approximations.cpp
   Architecture.cpp
+  Cost.cpp
   Emitter.cpp
   Epilogue.cpp
   Mma.cpp
   Program.cpp
+  Task.cpp
   View.cpp
   Attention/Attention.cpp
   Attention/AttentionKernel.cpp

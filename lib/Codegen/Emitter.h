@@ -125,7 +125,7 @@ public:
   /// That one sees all that the others have stored, and leaves the counter
   /// zero.
   void keepLastBlock(mlir::Value counter, int64_t count);
-  /// One PTX instruction without extra input effects, for those that have no
+  /// One PTX instruction without side effects, for those that have no
   /// op.
   mlir::Value instruction(llvm::StringRef opcode, mlir::Type result,
                           mlir::ValueRange operands);
@@ -154,7 +154,7 @@ private:
   /// Precedes each access to memory. Returns whether a load may take the
   /// non-coherent path, for data that stays the same while the kernel runs.
   bool beginAccess(mlir::Value pointer);
-  /// PTX with extra input effects, which runs if `condition`. It numbers its
+  /// PTX with side effects, which runs if `condition`. It numbers its
   /// results first, and they start out as `initial`.
   Values inlinePtx(llvm::StringRef text, Values operands,
                    mlir::Value condition = {},

@@ -14,15 +14,6 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
 
-Operands Operands::slice(unsigned along, int64_t begin, int64_t step) const {
-  Operands part = *this;
-  int64_t size = llvm::divideCeil(outputs.front().shape[along] - begin, step);
-  auto cut = [&](View &view) { view = view.slice(along, begin, size, step); };
-  llvm::for_each(part.extras, cut);
-  llvm::for_each(part.outputs, cut);
-  return part;
-}
-
 int64_t Operands::getRows() const {
   return llvm::product_of(outputs.front().shape) / outputs.front().shape[axis];
 }

@@ -28,8 +28,6 @@ struct Operands {
   /// They have no buffer, since the kernel itself supplies them.
   llvm::SmallVector<std::pair<size_t, std::vector<int32_t>>> columnExtras;
 
-  /// Every `step`th index from `begin` on of another axis than the columns'.
-  Operands slice(unsigned along, int64_t begin, int64_t step) const;
   int64_t getRows() const;
   /// Those that must be written, channel padding included.
   int64_t getColumns() const;

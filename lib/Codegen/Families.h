@@ -11,15 +11,15 @@ namespace qfuse::cuda {
 struct Architecture;
 struct Gemm;
 struct Tile;
-class Program;
 
 /// Each returns the number of blocks.
 int64_t emitMap(Emitter &emitter, const Operands &operands);
 int64_t emitPad(Emitter &emitter, const Operands &operands, const View &input,
                 PadOp pad);
+/// There is a table for each axis that has indices.
 int64_t emitGather(Emitter &emitter, const Operands &operands,
                    const View &input, kernel::GatherOp gather,
-                   Program &program);
+                   llvm::ArrayRef<View> tables);
 int64_t emitGeneric(Emitter &emitter, const Operands &operands,
                     llvm::ArrayRef<View> inputs, kernel::GenericOp op);
 int64_t emitNorm(Emitter &emitter, const Operands &operands, const View &input,
@@ -27,9 +27,11 @@ int64_t emitNorm(Emitter &emitter, const Operands &operands, const View &input,
 enum class Reduction { Max, Sum };
 int64_t emitPool(Emitter &emitter, const Operands &operands, const View &input,
                  const WindowAxes &windowAxes, Reduction reduction);
+/// The workspace has the packed weights, if any, and with several splits then
+/// the partial sums and the counters.
 int64_t emitGemm(Emitter &emitter, const Operands &operands, const Gemm &gemm,
                  const Tile &tile, const Architecture &architecture,
-                 Program &program);
+                 llvm::ArrayRef<View> workspace);
 
 /// The schedule of the kernels without tiles: one run of the outputs to each
 /// thread, or to each team of lanes.

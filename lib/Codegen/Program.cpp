@@ -24,15 +24,14 @@ static int64_t getDenseBytes(Type tensor) {
   return View::layOut(tensor, std::nullopt).getSpanBytes();
 }
 
-Program::Program(func::FuncOp model)
-    : model(model), symbols(model.getLoc(), model),
-      builder(model.getLoc(), model.getContext()) {
+func::FuncOp Program::createHost(func::FuncOp model) {
+  OpBuilder builder(model);
   auto toBuffers = [&](TypeRange tensors) {
     return llvm::map_to_vector(tensors, [&](Type tensor) -> Type {
       return getBufferType(builder, getDenseBytes(tensor));
     });
   };
-  host = symbols.cloneWithoutRegions(model);
+  func::FuncOp host = builder.cloneWithoutRegions(model);
   host.setFunctionType(builder.getFunctionType(
       toBuffers(model.getArgumentTypes()), toBuffers(model.getResultTypes())));
   for (auto [i, type] : llvm::enumerate(model.getArgumentTypes()))
@@ -41,8 +40,17 @@ Program::Program(func::FuncOp model)
     host.setResultAttr(i, typeAttrName, TypeAttr::get(type));
   host->getParentOp()->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                                builder.getUnitAttr());
-  symbols.setInsertionPoint(host);
-  builder.setInsertionPointToEnd(host.addEntryBlock());
+  host.addEntryBlock();
+  return host;
+}
+
+Program::Program(func::FuncOp host)
+    : host(host), symbols(host.getLoc(), host),
+      builder(host.getLoc(), host.getContext()),
+      numConstants(
+          llvm::range_size(host->getBlock()->getOps<memref::GlobalOp>())) {
+  builder.setInsertionPoint(&host.front(),
+                            host.front().without_terminator().end());
 }
 
 Value Program::getIndex(int64_t value) {
@@ -70,9 +78,7 @@ View Program::addBytes(ArrayRef<char> bytes, bool isState) {
       RankedTensorType::get(type.getShape(), type.getElementType()), bytes);
   memref::GlobalOp::create(symbols, name, symbols.getStringAttr("private"),
                            type, value, /*constant=*/!isState, IntegerAttr());
-  View view = View::layOut(type, std::nullopt);
-  view.buffer = memref::GetGlobalOp::create(builder, type, name);
-  return view;
+  return View::get(memref::GetGlobalOp::create(builder, type, name));
 }
 
 View Program::addConstant(ConstantOp constant, std::optional<unsigned> packed) {
@@ -183,6 +189,7 @@ void Program::launch(Emitter &emitter, int64_t blocks, const LaunchKind &kind,
       gpu::LaunchFuncOp::create(builder, location, addKernel(emitter, kind),
                                 grid, block, shared, arguments, Value());
   launch->setAttr(familyAttrName, builder.getStringAttr(kind.family));
+  launch->setAttr(estimateAttrName, builder.getI64IntegerAttr(kind.estimate));
   if (kind.onTensorCores)
     launch->setAttr(tensorCoresAttrName, builder.getUnitAttr());
   if (emitter.startsEarly)
@@ -201,14 +208,9 @@ void Program::addResult(Type tensor, const Twine &name) {
            {QFuseDialect::idAttrName, builder.getStringAttr(name)}}));
 }
 
-void Program::dropResults() {
-  std::ignore = host.eraseResults(BitVector(host.getNumResults(), true));
-}
-
 void Program::finish(ArrayRef<View> outputs) {
   Values results;
   for (auto [view, type] : llvm::zip_equal(outputs, host.getResultTypes()))
     results.push_back(getBytes(view, cast<MemRefType>(type).getNumElements()));
   func::ReturnOp::create(builder, results);
-  model.erase();
 }

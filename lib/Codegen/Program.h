@@ -16,15 +16,20 @@ struct LaunchKind {
   /// tile.
   std::string tile, problem;
   bool onTensorCores = false;
+  /// In nanoseconds.
+  int64_t estimate = 0;
 };
 
-/// Builds, beside a model's function, the one that will replace it.
+/// Adds buffers, constants and launches to a host function.
 class Program {
 public:
-  explicit Program(mlir::func::FuncOp model);
+  /// A function on buffers beside `model`, which is to replace it.
+  static mlir::func::FuncOp createHost(mlir::func::FuncOp model);
+  explicit Program(mlir::func::FuncOp host);
 
-  /// The buffer of one of the model's arguments.
-  mlir::Value getInput(unsigned index) { return host.getArgument(index); }
+  mlir::func::FuncOp getHost() const { return host; }
+  /// At first, at the end of the host function.
+  mlir::OpBuilder &getBuilder() { return builder; }
   View allocate(mlir::Type tensor, std::optional<unsigned> packed);
   View allocateBytes(int64_t bytes);
   /// With `isState`, kernels write it too, and must leave it as they found it.
@@ -43,8 +48,7 @@ public:
 
   /// Adds a result after the model's own.
   void addResult(mlir::Type tensor, const llvm::Twine &name);
-  void dropResults();
-  /// Returns the row-major `outputs` and erases the model.
+  /// Returns the row-major `outputs`.
   void finish(llvm::ArrayRef<View> outputs);
 
 private:
@@ -53,8 +57,8 @@ private:
   mlir::Value getBytes(const View &view, int64_t bytes);
   mlir::SymbolRefAttr addKernel(Emitter &emitter, const LaunchKind &kind);
 
-  mlir::func::FuncOp model, host;
-  /// Insert before the host function, and at its end.
+  mlir::func::FuncOp host;
+  /// Insert before the host function, and within it.
   mlir::ImplicitLocOpBuilder symbols, builder;
   llvm::DenseMap<int64_t, mlir::Value> indices;
   unsigned numConstants = 0, numKernels = 0;

@@ -23,10 +23,11 @@ public:
     module = ModuleOp::create(builder.getUnknownLoc());
     builder.setInsertionPointToStart(module->getBody());
     Type type = RankedTensorType::get(bytes, builder.getI8Type());
-    program.emplace(func::FuncOp::create(builder, module->getLoc(), "main",
-                                         builder.getFunctionType(type, type)));
-    state = View::layOut(type, std::nullopt);
-    state.buffer = program->getInput(0);
+    auto model = func::FuncOp::create(builder, module->getLoc(), "main",
+                                      builder.getFunctionType(type, type));
+    program.emplace(Program::createHost(model));
+    model.erase();
+    state = View::get(program->getHost().getArgument(0));
   }
 
   /// `Kernel` is an emitter that is made from the state.

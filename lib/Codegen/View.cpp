@@ -40,6 +40,34 @@ View View::layOut(Type tensor, std::optional<unsigned> packed) {
   return view;
 }
 
+View View::get(Value buffer, kernel::ViewAttr attribute) {
+  return {buffer,
+          attribute.getOffset(),
+          attribute.getElement(),
+          Extents(attribute.getShape().asArrayRef()),
+          Extents(attribute.getStrides().asArrayRef()),
+          Extents(attribute.getPadded().asArrayRef())};
+}
+
+View View::get(Value buffer) {
+  View view = layOut(buffer.getType(), std::nullopt);
+  view.buffer = buffer;
+  return view;
+}
+
+kernel::ViewAttr View::getAttr() const {
+  MLIRContext *context = element.getContext();
+  auto get = [&](ArrayRef<int64_t> extents) {
+    return DenseI64ArrayAttr::get(context, extents);
+  };
+  return kernel::ViewAttr::get(context, element, offset, get(shape),
+                               get(strides), get(padded));
+}
+
+Type View::getTensorType() const {
+  return RankedTensorType::get(shape, element);
+}
+
 int64_t View::getElementBytes() const {
   return (isa<FloatType>(element) ? element.getIntOrFloatBitWidth()
                                   : kernel::getStorage(element).bits) /

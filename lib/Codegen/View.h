@@ -8,6 +8,9 @@
 
 namespace qfuse {
 class WindowAttr;
+namespace kernel {
+class ViewAttr;
+} // namespace kernel
 } // namespace qfuse
 
 namespace qfuse::cuda {
@@ -38,6 +41,12 @@ struct View {
   /// a `packed` axis is innermost and rounded up for wide accesses.
   static View layOut(mlir::Type tensor, std::optional<unsigned> packed);
 
+  static View get(mlir::Value buffer, kernel::ViewAttr attribute);
+  /// All of a buffer, as bytes.
+  static View get(mlir::Value buffer);
+
+  kernel::ViewAttr getAttr() const;
+  mlir::Type getTensorType() const;
   unsigned getRank() const { return shape.size(); }
   int64_t getElementBytes() const;
   /// The bytes from the first element to the end of the last.

@@ -5,6 +5,7 @@
 #include "Float16.h"
 #include "Repair.h"
 #include "Verification.h"
+#include "qfuse/Conversion/Kernels/Passes.h"
 #include "qfuse/Support/Files.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -92,6 +93,15 @@ Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
     if (Error error = job.run({}, compile, /*forEngine=*/true).takeError())
       return error;
   }
+  // Only the model with its batch still open can show that samples are apart.
+  if (!options.import.inputShapes.empty())
+    if (Error error =
+            withModel(input, {.freezeDefaults = true}, [&](ModuleOp module) {
+              engine.engine->takesSmallerBatches =
+                  keepsSamplesApart(getBody(module));
+              return success();
+            }))
+      return error;
   if (Error error = engine.write(output, *report))
     return error;
   return report;

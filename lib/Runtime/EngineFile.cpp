@@ -24,6 +24,8 @@ void visitFields(Archive &archive, Record &r) {
           r.weights);
     if (archive.version >= 2)
       visit(r.otherPlans);
+    if (archive.version >= 3)
+      visit(r.takesSmallerBatches);
   } else if constexpr (std::is_same_v<Plain, Plan>)
     visit(r.inputs, r.outputs, r.launches);
   else if constexpr (std::is_same_v<Plain, Tensor>)

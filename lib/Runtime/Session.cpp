@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <deque>
 #include <random>
 #include <unordered_map>
+#include <utility>
 
 namespace qfuse::runtime {
 
@@ -76,14 +78,32 @@ struct BoundPlan {
   std::vector<Tensor> inputs, outputs;
   std::vector<cuda::BoundLaunch> launches;
   cuda::GraphExecHandle graph = nullptr;
+  /// The bytes of each input that the launches read. They are more than the
+  /// input has if this stands for a smaller batch of another plan.
+  std::vector<uint64_t> readBytes;
 };
+
+/// `plan` for the first `count` of its samples, if it has more than that.
+std::optional<BoundPlan> cutBatch(BoundPlan plan, int64_t count) {
+  if (plan.inputs.empty() || plan.inputs.front().shape.empty())
+    return std::nullopt;
+  int64_t batch = plan.inputs.front().shape.front();
+  for (std::vector<Tensor> *tensors : {&plan.inputs, &plan.outputs})
+    for (Tensor &tensor : *tensors)
+      if (tensor.shape.empty() ||
+          std::exchange(tensor.shape.front(), count) != batch)
+        return std::nullopt;
+  return 0 < count && count < batch ? std::optional(std::move(plan))
+                                    : std::nullopt;
+}
 } // namespace
 
 class Session::Impl {
 public:
   Impl(const Engine &engine, const SessionOptions &options)
       : context(cuda::CudaDriver::open(options), options.ordinal),
-        pool(context), arenaBytes(engine.arenaBytes) {
+        pool(context), arenaBytes(engine.arenaBytes),
+        takesSmallerBatches(engine.takesSmallerBatches) {
     engine.verify();
     if (engine.arch > context.arch())
       fail<DeviceError>(
@@ -100,10 +120,13 @@ public:
     bind(engine);
     for (const Plan &plan : engine.otherPlans)
       bind(plan);
+    numCompiled = plans.size();
   }
 
-  /// A sole plan is always found, so that `match` says what is wrong.
-  size_t findPlan(std::span<const Input> given) const {
+  /// A smaller batch gets a plan of its own on first use, which shares the
+  /// launches of the next larger one. A sole plan is always found, so that
+  /// `match` says what is wrong.
+  size_t findPlan(std::span<const Input> given) {
     auto fits = [&](const Tensor &tensor) {
       return std::ranges::all_of(given, [&](const Input &array) {
         return array.shape == tensor.shape ||
@@ -111,13 +134,25 @@ public:
       });
     };
     for (size_t i = 0; i < plans.size(); ++i)
-      if (plans.size() == 1 || std::ranges::all_of(plans[i].inputs, fits))
+      if (std::ranges::all_of(plans[i].inputs, fits))
         return i;
-
+    std::optional<BoundPlan> best;
+    if (takesSmallerBatches && !given.empty() && !given.front().shape.empty())
+      for (size_t i = 0; i < numCompiled; ++i)
+        if (std::optional cut = cutBatch(plans[i], given.front().shape.front());
+            cut && std::ranges::all_of(cut->inputs, fits) &&
+            (!best || cut->readBytes < best->readBytes))
+          best = std::move(cut);
+    if (best) {
+      plans.push_back(std::move(*best));
+      return plans.size() - 1;
+    }
+    if (numCompiled == 1)
+      return 0;
     std::string known;
     const char *separator = "";
-    for (const BoundPlan &plan : plans) {
-      for (const Tensor &tensor : plan.inputs) {
+    for (size_t i = 0; i < numCompiled; ++i) {
+      for (const Tensor &tensor : plans[i].inputs) {
         known += concat(separator, tensor.name, "=", listText(tensor.shape));
         separator = " ";
       }
@@ -131,8 +166,9 @@ public:
   std::vector<Output> run(std::span<const Input> given, Profile *profile) {
     cuda::Context::Scope scope(context);
     context.switchTo();
-    const auto &[inputs, outputs, launches, graph] = plans[findPlan(given)];
-    upload(inputs, given);
+    const BoundPlan &plan = plans[findPlan(given)];
+    const auto &[inputs, outputs, launches, graph, readBytes] = plan;
+    upload(plan, given);
     if (profile) {
       *profile = {context.deviceName(), context.simulated()};
       for (const cuda::BoundLaunch &launch : launches)
@@ -156,20 +192,21 @@ public:
     cuda::Context::Scope scope(context);
     context.switchTo();
     const BoundPlan &plan = plans[findPlan(given)];
-    upload(plan.inputs, given);
+    upload(plan, given);
     return context.time(plan.graph, repeats);
   }
 
   bool enqueue(std::span<const Input> given, std::span<const Input> wanted,
                cuda::StreamHandle stream) {
-    const auto &[inputs, outputs, launches, graph] = plans[findPlan(given)];
+    const BoundPlan &plan = plans[findPlan(given)];
+    const auto &[inputs, outputs, launches, graph, readBytes] = plan;
     std::vector<const Input *> places = match(outputs, wanted, "output");
     cuda::Context::Scope scope(context);
     context.switchTo(stream);
     bool isCaptured = context.isCapturing();
     if (isCaptured && !std::ranges::all_of(given, &Input::deviceAddress))
       fail<DataError>("inside a CUDA graph, each input must be on the device");
-    upload(inputs, given);
+    upload(plan, given);
     // A graph cannot be launched into a capture, but its kernels can.
     if (isCaptured)
       for (const cuda::BoundLaunch &launch : launches)
@@ -205,10 +242,12 @@ public:
 
   cuda::Context context;
   cuda::Pool pool;
-  std::vector<BoundPlan> plans;
+  /// References to a plan stay valid as more are added.
+  std::deque<BoundPlan> plans;
 
 private:
-  void upload(const std::vector<Tensor> &inputs, std::span<const Input> given) {
+  void upload(const BoundPlan &plan, std::span<const Input> given) {
+    const std::vector<Tensor> &inputs = plan.inputs;
     std::vector<const Input *> matched = match(inputs, given, "input");
     for (size_t i = 0; i < inputs.size(); ++i) {
       std::string what = "input '" + inputs[i].name + "'";
@@ -216,6 +255,12 @@ private:
         context.copy(arena + inputs[i].offset, from, inputs[i].bytes(), what);
       else
         context.upload(arena + inputs[i].offset, matched[i]->data, what);
+      // Copies of the samples fill the batch, so no kernel reads stale bytes.
+      for (uint64_t start = arena + inputs[i].offset,
+                    filled = inputs[i].bytes();
+           filled < plan.readBytes[i]; filled *= 2)
+        context.copy(start + filled, start,
+                     std::min(filled, plan.readBytes[i] - filled), what);
     }
   }
 
@@ -238,9 +283,13 @@ private:
     }
     plans.push_back(
         {plan.inputs, plan.outputs, launches, context.capture(launches)});
+    for (const Tensor &input : plan.inputs)
+      plans.back().readBytes.push_back(input.bytes());
   }
 
   uint64_t arenaBytes;
+  bool takesSmallerBatches;
+  size_t numCompiled = 0;
   cuda::DevicePointer arena = 0, weights = 0;
   std::vector<cuda::ModuleHandle> modules;
   /// Launches share functions, so a function's limit may only grow.
@@ -283,6 +332,10 @@ const std::vector<Tensor> &Session::outputs(size_t plan) const {
 
 size_t Session::findPlan(std::span<const Input> inputs) const {
   return impl->findPlan(inputs);
+}
+
+size_t Session::countLaunches(size_t plan) const {
+  return impl->plans.at(plan).launches.size();
 }
 
 void Session::awaitDevice() {

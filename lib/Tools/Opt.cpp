@@ -10,6 +10,7 @@
 
 #ifdef QFUSE_ENABLE_CUDA
 #include "qfuse/Conversion/GPU/Passes.h"
+#include "qfuse/Kernel/Schedule/Passes.h"
 #endif
 
 using namespace mlir;
@@ -41,6 +42,7 @@ int qfuse::optMain(int argc, char **argv, const DialectRegistry *more) {
   registerTransformsPasses();
 #ifdef QFUSE_ENABLE_CUDA
   registerGPUPasses();
+  cuda::registerSchedulePasses();
 #endif
   return asMainReturnCode(MlirOptMain(
       argc, argv,

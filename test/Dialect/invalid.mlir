@@ -229,3 +229,66 @@ func.func @f() {
 }
 
 {-# dialect_resources: {builtin: {short: "0x040000000000803F"}} #-}
+
+// -----
+
+// expected-error @below {{qfuse.id must be a string}}
+func.func @f(%x: tensor<4xf32> {qfuse.id = 3 : i32}) {
+  return
+}
+
+// -----
+
+// expected-error @below {{unknown attribute qfuse.nonsense}}
+func.func @f(%x: tensor<4xf32> {qfuse.nonsense}) {
+  return
+}
+
+// -----
+
+// expected-error @below {{takes no value}}
+func.func @f() attributes {qfuse.per_tensor_only = 5} {
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{must be a norm over axes}}
+  %y = qfuse.tanh %x {qfuse.norm = #qfuse.norm<softmax from 7 to 3>} : tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{on a module or a function}}
+  %y = qfuse.tanh %x {qfuse.ledger = []} : tensor<4xf32>
+  return
+}
+
+// -----
+
+!v = tensor<2xf32>
+func.func @f(%x: tensor<1x?xf32>, %g: !v) {
+  // expected-error @below {{gives 'tensor<1x2xf32>'}}
+  %n = qfuse.batch_norm %x, %g, %g, %g, %g epsilon 1.0
+      : (tensor<1x?xf32>, !v, !v, !v, !v) -> tensor<1x4096xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4x8xf32>, %g: tensor<4xf32>) {
+  // expected-error @below {{(C2) cannot take this gain}}
+  %y = qfuse.normalize %x by <rms from 1 to 1> gain(%g : tensor<4xf32>) : tensor<4x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<1x6x8xf32>) {
+  // expected-error @below {{(C3) needs a layer norm}}
+  %y = qfuse.normalize %x by <layer from 1 to 2> groups 4 : tensor<1x6x8xf32>
+  return
+}

@@ -29,11 +29,17 @@ TEST(Engine, ReadsTheFrozenVersion1File) {
   EXPECT_TRUE(engine == sampleEngine());
 }
 
-TEST(Engine, ReadsAndRewritesTheFrozenVersion2File) {
+TEST(Engine, ReadsTheFrozenVersion2File) {
   Engine engine = Engine::load(FROZEN_ENGINES "2.qfx");
-  EXPECT_EQ(engine.serialize(), readFile(FROZEN_ENGINES "2.qfx"));
   EXPECT_TRUE(std::exchange(engine.launches.at(1).startsEarly, false));
   EXPECT_TRUE(engine == sampleEngine());
+}
+
+TEST(Engine, ReadsAndRewritesTheFrozenVersion3File) {
+  Engine engine = Engine::load(FROZEN_ENGINES "3.qfx");
+  EXPECT_EQ(engine.serialize(), readFile(FROZEN_ENGINES "3.qfx"));
+  EXPECT_TRUE(std::exchange(engine.takesSmallerBatches, false));
+  EXPECT_TRUE(engine == Engine::load(FROZEN_ENGINES "2.qfx"));
 }
 
 TEST(Engine, ChecksumIsTheStandardCrc32) {
@@ -62,8 +68,8 @@ TEST(Engine, NamesWhatIsWrongWithAFile) {
   EXPECT_THAT(parseError(ByteSpan(bytes).first(100)), HasSubstr("cut off"));
   bytes.back() ^= 1;
   EXPECT_THAT(parseError(bytes), HasSubstr("checksum"));
-  bytes[8] = 3;
-  EXPECT_THAT(parseError(bytes), HasSubstr("format version 3"));
+  bytes[8] = 4;
+  EXPECT_THAT(parseError(bytes), HasSubstr("format version 4"));
 }
 
 TEST(Engine, RefusesEveryTruncationAndEveryChangedByte) {

@@ -179,3 +179,24 @@ def test_ir_of_version_1_still_optimizes_exports_and_compiles(tmp_path):
     feed = {"x": np.random.default_rng(0).normal(size=(1, 8, 4, 6)).astype(np.float32)}
     (wanted,) = load(onnx.load(tmp_path / "m.onnx")).run(None, feed)
     assert relative_error(wanted, simulate(tmp_path / "m.qfx", feed)) < 1e-5
+
+
+@pytest.mark.parametrize(("axis", "runs"), [(1, True), (0, False)])
+def test_a_smaller_batch_runs_only_if_samples_stay_apart(axis, runs, tmp_path):
+    model = parse(f"(float[N, 6] x) => (float[N, 6] y) {{ y = Softmax<axis = {axis}>(x) }}")
+    source, engine = tmp_path / "m.onnx", tmp_path / "m.qfx"
+    onnx.save(model, source)
+    shapes = ["--input-shape=x=8x6", "--input-shape=x=4x6"]
+    assert qfuse._cli.main(["compile", str(source), "-o", str(engine), *shapes]) == 0
+    loaded = qfuse.Engine(engine, "sim")
+    for count in 3, 7, 1:
+        feed = {"x": np.float32(np.random.default_rng(count).normal(size=(count, 6)))}
+        if not runs:
+            with pytest.raises(qfuse.DataError, match="not compiled for inputs of these shapes"):
+                simulate(engine, feed)
+            continue
+        (wanted,) = load(model).run(None, feed)
+        np.testing.assert_allclose(simulate(engine, feed), wanted, rtol=1e-5)
+        np.testing.assert_allclose(loaded(feed)["y"].numpy(), wanted, rtol=1e-5)
+    with pytest.raises(qfuse.DataError):
+        simulate(engine, {"x": np.zeros((9, 6), np.float32)})

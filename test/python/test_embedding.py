@@ -35,7 +35,7 @@ def test_the_package_names_no_folder_of_the_build(prefix):
 
 
 def test_the_out_of_tree_compiler_passes_its_suite(prefix, tmp_path):
-    assert "Passed: 2" in build("compiler", prefix, tmp_path, "check-toy")
+    assert "Passed: 4" in build("compiler", prefix, tmp_path, "check-toy")
 
 
 def test_the_c_program_lists_edits_and_runs_an_engine(prefix, tmp_path):

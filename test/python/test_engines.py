@@ -107,7 +107,7 @@ def test_node(name, tmp_path):
     [
         ("y = Det(x)", "no kernel computes Det"),
         ("y = RandomNormalLike(x)", "no kernel computes RandomNormalLike"),
-        ("y = Pow(x, s)", "has no static shape"),
+        ("y = Pow(x, s)", "its operands do not broadcast"),
     ],
 )
 def test_refusal(body, message, tmp_path):

@@ -13,65 +13,13 @@ import kernel_runs
 import qfuse
 from kernel_cases import CASES
 from kernel_runs import BIN, call
-from llvm_tools import LLVM
+from linalg_harness import run
 from node_tests import assert_right, list_cases
 from onnx_harness import load, parse
 from qat_network import export
 from quantize_harness import normal, save
 
-PLUGIN = [f"--load-{kind}-plugin={BIN.parent}/lib/QFusePlugin.so" for kind in ("dialect", "pass")]
 LAYERS = {"BatchNormalization", "Conv", "ConvTranspose", "Gemm", "MatMul"}
-TO_LLVM = [
-    "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries"
-    " function-boundary-type-conversion=identity-layout-map",
-    *["--convert-linalg-to-loops", "--expand-strided-metadata", "--lower-affine"],
-    *["--convert-scf-to-cf", "--convert-math-to-llvm", "--convert-math-to-libm"],
-    *["--convert-to-llvm", "--reconcile-unrealized-casts"],
-]
-
-
-def write_caller(signature, inputs):
-    """A function that calls `main`, and prints the bits of each result as integers."""
-    given, returned = (re.findall(r"tensor<.*?>", part) for part in signature.split("->"))
-    lines = [
-        f'%x{i} = arith.constant dense<"0x{x.tobytes().hex()}"> : {kind}'
-        for i, (x, kind) in enumerate(zip(inputs, given, strict=True))
-    ]
-    operands = ", ".join(f"%x{i}" for i in range(len(inputs)))
-    types = f"({', '.join(given)}) -> ({', '.join(returned)})"
-    lines.append(f"%y:{len(returned)} = call @main({operands}) : {types}")
-    for i, kind in enumerate(returned):
-        element = re.search(r"[fi]\d+(?=>)", kind)[0]
-        bits, words = (kind.replace(f"{element}>", f"i{n}>") for n in (element[1:], 64))
-        lines += [
-            f"%b{i} = arith.bitcast %y#{i} : {kind} to {bits}",
-            f"%w{i} = arith.{'bitcast' if bits == words else 'extui'} %b{i} : {bits} to {words}",
-            f"%u{i} = tensor.cast %w{i} : {words} to tensor<*xi64>",
-            f"call @printMemrefI64(%u{i}) : (tensor<*xi64>) -> ()",
-        ]
-    declaration = "func.func private @printMemrefI64(tensor<*xi64>)"
-    return "\n".join([declaration, "func.func @run() {", *lines, "return", "}"])
-
-
-def run(source, inputs, outputs, *passes):
-    """The results of the function in the file `source`, in the types and shapes of `outputs`."""
-    lowered = source.with_name("linalg.mlir")
-    pipeline = ",".join([*passes, "convert-qfuse-to-linalg"])
-    text = call(LLVM / "mlir-opt", *PLUGIN, source, f"--pass-pipeline=builtin.module({pipeline})")
-    assert not re.search(r"= (qfuse|qkernel)\.|[!#](quant|qfuse)\.", text)
-    head, _, tail = text.partition("  func.func @main")
-    signature = re.sub(r' \{(?:"(?:\\.|[^"\\])*"|[^"}])*\}', "", tail.partition("\n")[0])
-    lowered.write_text(f"{head}{write_caller(signature, inputs)}\nfunc.func @main{tail}")
-    lowered.write_text(call(LLVM / "mlir-opt", lowered, *TO_LLVM))
-    libraries = ",".join(f"{LLVM.parent}/lib/libmlir_{n}runner_utils.so" for n in ("", "c_"))
-    options = "-e=run", "--entry-point-result=void", f"--shared-libs={libraries}"
-    printed = call(LLVM / "mlir-runner", lowered, *options).split("Unranked Memref")[1:]
-    words = [np.int64(re.findall(r"-?\d+", each.partition("data =")[2])) for each in printed]
-    return [
-        bits.astype(f"u{y.itemsize}").view(y.dtype).reshape(y.shape)
-        for bits, y in zip(words, outputs, strict=True)
-    ]
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name.endswith(("-0", "-32x32x128"))])
@@ -123,6 +71,36 @@ def test_codes_that_are_arguments_are_summed_as_integers(node, shapes, tmp_path)
     np.testing.assert_array_equal(run(source, [x, w], wanted, "qfuse-fuse-supergroups"), wanted)
     fused = call(BIN / "qfuse-opt", source, "--qfuse-fuse-supergroups", "--convert-qfuse-to-linalg")
     assert "arith.muli" in fused
+
+
+@pytest.mark.parametrize("signed", [True, False])
+@pytest.mark.parametrize(
+    ("groups", "named"),
+    [(1, "conv_2d_nhwc_hwcf"), (2, "conv_2d_nhwgc_gfhwc"), (4, "depthwise_conv_2d_nhwc_hwc")],
+)
+def test_a_dynamic_batch_goes_through_named_ops_on_bytes(groups, named, signed, tmp_path):
+    rng, codes = np.random.default_rng(groups), np.int8 if signed else np.uint8
+    model = parse(
+        f"""(float[N, 4, 6, 6] x) => (float[N, 3] y) {{
+            q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)  b = DequantizeLinear(w, s)
+            c = Conv<group = {groups}, pads = [1, 0, 1, 1], strides = [2, 1]>(a, b)
+            r = QuantizeLinear(c, one, z)  d = DequantizeLinear(r, one, z)
+            p = MaxPool<kernel_shape = [2, 2], pads = [1, 0, 0, 0]>(d)  j = Concat<axis = 1>(p, p)
+            f = Flatten(j)  e = DequantizeLinear(v, s)  y = MatMul(f, e)
+        }}""",
+        s=np.float32(0.25),
+        one=np.float32(1),
+        z=codes(5),
+        w=rng.integers(-9, 9, (4, 4 // groups, 3, 3), np.int8),
+        v=rng.integers(-9, 9, (96, 3), np.int8),
+    )
+    source, x = tmp_path / "m.mlir", np.float32(rng.normal(0, 3, (3, 4, 6, 6)))
+    call(BIN / "qfuse-translate", "--import-onnx", save(model, tmp_path), "-o", source)
+    wanted = load(model).run(None, {"x": x})
+    np.testing.assert_array_equal(run(source, [x], wanted, "qfuse-optimize"), wanted)
+    text = call(BIN / "qfuse-opt", source, "--qfuse-optimize", "--convert-qfuse-to-linalg")
+    for op in named, "matmul", "pooling_nhwc_max":
+        assert re.search(rf"linalg\.{op}\w* .*ins\(.*tensor<\?x[\dx]*i8>", text), op
 
 
 def run_node_tests(cases, folder):

@@ -74,7 +74,7 @@ def test_a_near_miss_stays(nodes, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("axes", "op"), [([-1, -2], "global_avg_pool"), ([1, 2], 'opaque "ReduceMean"')]
+    ("axes", "op"), [([-1, -2], "global_avg_pool"), ([1, 2], "reduce")]
 )
 def test_a_mean_over_space_is_a_pool(axes, op, tmp_path):
     model = parse(

@@ -285,7 +285,7 @@ QOPERATORS = {
     "global_avg_pool": f"com.microsoft.QLinearGlobalAveragePool<channels_last = 0>({X}, {Y})",
     "concat": f"com.microsoft.QLinearConcat<axis = 1>({Y}, {X}, x, t, z)",
     'pick "Where"': f"com.microsoft.QLinearWhere(mask, {X}, x, t, z, {Y})",
-    'opaque "Softmax"': f"com.microsoft.QLinearSoftmax<axis = -1, opset = 13>({X}, fine, nought)",
+    "normalize": f"com.microsoft.QLinearSoftmax<axis = -1, opset = 13>({X}, fine, nought)",
     "gemm": f"com.microsoft.QGemm<transB = 1>({X}, matrix, ws, wz, bias, {Y})",
 }
 

@@ -137,10 +137,7 @@ void run(const Arguments &arguments) {
   writeNpz(results, outputs);
   files.commit();
 
-  size_t plan = session.findPlan(inputs);
-  size_t launches =
-      (plan == 0 ? engine.launches : engine.otherPlans[plan - 1].launches)
-          .size();
+  size_t launches = session.countLaunches(session.findPlan(inputs));
   std::cout << "Ran " << launches << (launches == 1 ? " launch" : " launches")
             << (session.simulated() ? " on the simulator (" : " on a GPU (")
             << session.deviceName() << ")\nWrote " << arguments.output << "\n";

@@ -1,4 +1,4 @@
-// The GPU architectures that kernels are generated for.
+// The GPUs that kernels are generated for.
 
 #ifndef QFUSE_CODEGEN_ARCHITECTURE_H
 #define QFUSE_CODEGEN_ARCHITECTURE_H
@@ -7,24 +7,37 @@
 
 namespace qfuse::cuda {
 
+/// A GPU. An architecture's name stands for its largest common card.
 struct Architecture {
-  llvm::StringLiteral name;
+  /// Such as "a100", and "sm_80".
+  llvm::StringLiteral card, name;
   /// 80 for sm_80.
   unsigned capability;
-  /// The PTX version to write, as an LLVM feature.
-  llvm::StringLiteral ptxFeature;
-  /// Those of the largest common card, which tiles are chosen for.
   unsigned multiprocessors;
   /// Of one multiprocessor: its shared memory, and its int8 products in a
   /// nanosecond.
   int64_t sharedKilobytes;
   double tensorRate;
+  double gigahertz;
+  double l2Megabytes;
+  /// In bytes a nanosecond.
+  double l2Rate, dramRate;
 
+  /// The PTX version to write, as an LLVM feature.
+  llvm::StringRef getPtxFeature() const {
+    return capability < 100 ? "+ptx78" : capability < 120 ? "+ptx86" : "+ptx87";
+  }
+  /// The instructions of single threads that a multiprocessor issues in a
+  /// nanosecond.
+  double getIssueRate() const { return 120 * gigahertz; }
+  /// The nanoseconds between two launches of a graph.
+  double getLaunchGap() const { return canStartEarly() ? 600 : 1400; }
   bool hasAsyncCopies() const { return capability >= 80; }
   /// Programmatic dependent launch: a kernel starts while the last one runs.
   bool canStartEarly() const { return capability >= 90; }
 
-  /// Reports an error at `location` if `name` is not supported.
+  /// By card or by architecture. Reports an error at `location` if there is
+  /// none.
   static mlir::FailureOr<Architecture> find(llvm::StringRef name,
                                             mlir::Location location);
 };

@@ -105,7 +105,7 @@ struct Plan {
 /// A plan, and the code and memory that it runs with.
 struct Engine : Plan {
   /// The version that `serialize` writes, and the newest that `parse` reads.
-  static constexpr uint32_t formatVersion = 2;
+  static constexpr uint32_t formatVersion = 3;
 
   /// The compute capability compiled for: 80 means sm_80.
   uint32_t arch = 80;
@@ -114,6 +114,9 @@ struct Engine : Plan {
   uint64_t arenaBytes = 0;
   /// Plans for other shapes of the same inputs and outputs.
   std::vector<Plan> otherPlans;
+  /// Whether the first axis of every input and output counts samples that do
+  /// not affect each other, so that a plan can also run fewer of them.
+  bool takesSmallerBatches = false;
 
   /// Throws unless every index, offset and size is in range. All four functions
   /// below call it.

@@ -69,7 +69,9 @@ public:
   /// The engine's first plan has the number 0.
   const std::vector<Tensor> &inputs(size_t plan = 0) const;
   const std::vector<Tensor> &outputs(size_t plan = 0) const;
-  /// The plan that runs for inputs of these names and shapes.
+  size_t countLaunches(size_t plan = 0) const;
+  /// The plan that runs for inputs of these names and shapes. A batch that is
+  /// smaller than a compiled one gets a further number.
   size_t findPlan(std::span<const Input> inputs) const;
 
   /// Waits for all that any library in this process has queued on the device.

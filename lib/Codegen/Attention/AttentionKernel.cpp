@@ -471,7 +471,7 @@ void AttentionKernel::finish() {
         row.push_back(apply<arith::MulFOp>(
             pick(sums, columnMmas, octet, column), factor));
     }
-    // Spare padded extent gets any values.
+    // Padding gets any values.
     row.resize(divideCeilSigned(operands.getColumns(), 4 * width) * width,
                Value(row.back()));
     Value exists = emitter.isBelow(getQuery(octet), numQueries);

@@ -2,7 +2,6 @@
 
 #include "Accumulators.h"
 
-#include "Codegen/Program.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -104,20 +103,17 @@ Values Accumulators::joinWarps(ArrayRef<Value> own) {
 
 /// The last block to finish adds all parts in their own order, so that a sum of
 /// floats too is the same in every run.
-Values Accumulators::joinBlocks(ArrayRef<Value> own, Program &program) {
+Values Accumulators::joinBlocks(ArrayRef<Value> own) {
   int64_t quadBytes = emitter.threads * chunkBytes;
   int64_t quads = own.size() / 4, partBytes = quads * quadBytes;
-  Value first = emitter.advance(
-      emitter.addParameter(
-          program.allocateBytes(block.tiling.blocks * partBytes)),
-      block.index * (tile.splits * partBytes) + block.thread * chunkBytes);
+  Value first = emitter.advance(emitter.addParameter(block.workspace[1]),
+                                block.index * (tile.splits * partBytes) +
+                                    block.thread * chunkBytes);
   Value to = emitter.advance(first, block.split * partBytes);
   for (int64_t i : llvm::seq(quads))
     emitter.store(emitter.advance(to, i * quadBytes), own.slice(4 * i, 4));
 
-  std::vector<int32_t> zeros(block.tiling.blocks / tile.splits);
-  Value counters = emitter.addParameter(
-      program.addConstant<int32_t>(zeros, /*isState=*/true));
+  Value counters = emitter.addParameter(block.workspace[2]);
   emitter.keepLastBlock(emitter.advance(counters, block.index * 4),
                         tile.splits);
 
@@ -137,7 +133,7 @@ Values Accumulators::joinBlocks(ArrayRef<Value> own, Program &program) {
   return totals;
 }
 
-Values Accumulators::complete(ArrayRef<Value> zeroPoints, Program &program) {
+Values Accumulators::complete(ArrayRef<Value> zeroPoints) {
   int64_t columnMmas = tile.getColumnMmas();
   Values own;
   for (int64_t octet : llvm::seq(2 * tile.getRowMmas()))
@@ -156,5 +152,5 @@ Values Accumulators::complete(ArrayRef<Value> zeroPoints, Program &program) {
     }
   if (tile.depthWarps > 1)
     own = joinWarps(own);
-  return tile.splits > 1 ? joinBlocks(own, program) : own;
+  return tile.splits > 1 ? joinBlocks(own) : own;
 }

@@ -7,8 +7,6 @@
 
 namespace qfuse::cuda {
 
-class Program;
-
 class Accumulators {
 public:
   Accumulators(const GemmBlock &block, const Architecture &architecture);
@@ -23,14 +21,14 @@ public:
   /// those blocks only one goes on. Each such warp keeps an equal part of its
   /// *octets*, which are eight rows. Returns this lane's sums by octet and then
   /// column.
-  Values complete(llvm::ArrayRef<mlir::Value> zeroPoints, Program &program);
+  Values complete(llvm::ArrayRef<mlir::Value> zeroPoints);
 
 private:
   void multiplyFloats(llvm::ArrayRef<mlir::Value> a,
                       llvm::ArrayRef<mlir::Value> b);
   void accumulate(Values &totals, llvm::ArrayRef<mlir::Value> parts);
   Values joinWarps(llvm::ArrayRef<mlir::Value> own);
-  Values joinBlocks(llvm::ArrayRef<mlir::Value> own, Program &program);
+  Values joinBlocks(llvm::ArrayRef<mlir::Value> own);
 
   const GemmBlock &block;
   Emitter &emitter;

@@ -2,7 +2,6 @@
 
 #include "BLoader.h"
 
-#include "Codegen/Program.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -34,13 +33,28 @@ static int64_t findWeights(const Gemm &gemm, const Tile &tile, int64_t k) {
                                  : gemm.getDepth();
 }
 
-std::vector<char> BLoader::pack() const {
+/// What follows the weights of a tile: each has a word for each column.
+static SmallVector<ArrayRef<int32_t>> getConstants(const Gemm &gemm,
+                                                   const Operands &operands) {
+  SmallVector<ArrayRef<int32_t>> constants;
+  for (const std::vector<int32_t> *own :
+       {&gemm.weightZeroPoints, &gemm.corrections})
+    if (!own->empty())
+      constants.emplace_back(*own);
+  llvm::append_range(constants, llvm::make_second_range(operands.columnExtras));
+  return constants;
+}
+
+std::vector<char> BLoader::pack(const Gemm &gemm, const Operands &operands,
+                                const Tile &tile) {
+  Tiling tiling(gemm, operands, tile);
+  SmallVector<ArrayRef<int32_t>> constants = getConstants(gemm, operands);
   int64_t depth = gemm.getDepth(),
-          paddedDepth = llvm::alignTo(block.tiling.depth, tile.depth);
+          paddedDepth = llvm::alignTo(tiling.depth, tile.depth);
   int64_t weightBytes = paddedDepth * tile.columns;
-  int64_t tileBytes = weightBytes + getConstantBytes();
-  std::vector<char> packed(block.tiling.columnTiles * tileBytes);
-  for (int64_t column : llvm::seq(block.tiling.columnTiles * tile.columns)) {
+  int64_t tileBytes = weightBytes + constants.size() * tile.columns * 4;
+  std::vector<char> packed(tiling.columnTiles * tileBytes);
+  for (int64_t column : llvm::seq(tiling.columnTiles * tile.columns)) {
     int64_t own = column % tile.columns;
     int64_t channel = column - own + *tile.getChannelAt(own).getConstant();
     if (channel >= gemm.columns)
@@ -102,7 +116,7 @@ void BLoader::addChunks(Value source) {
   }
 }
 
-BLoader::BLoader(const GemmBlock &block, Copier &copier, Program &program)
+BLoader::BLoader(const GemmBlock &block, Copier &copier)
     : block(block), copier(copier), emitter(block.emitter), gemm(block.gemm),
       tile(block.tile), passBytes(emitter.threads * chunkBytes) {
   if (const std::optional<View> &view = gemm.factor) {
@@ -116,16 +130,11 @@ BLoader::BLoader(const GemmBlock &block, Copier &copier, Program &program)
     addChunks(emitter.advance(emitter.addParameter(*view),
                               getOffset(block.product, products)));
   } else {
-    for (const std::vector<int32_t> *own :
-         {&gemm.weightZeroPoints, &gemm.corrections})
-      if (!own->empty())
-        constants.emplace_back(*own);
-    llvm::append_range(constants,
-                       llvm::make_second_range(block.operands.columnExtras));
+    constants = getConstants(gemm, block.operands);
     int64_t splitBytes = block.tiling.steps * getStageBytes();
     int64_t weightBytes = tile.splits * splitBytes;
     Value source =
-        emitter.advance(emitter.addParameter(program.addBytes(pack())),
+        emitter.advance(emitter.addParameter(block.workspace.front()),
                         block.columnTile * (weightBytes + getConstantBytes()) +
                             block.thread * chunkBytes);
     constantSource = emitter.advance(source, weightBytes);

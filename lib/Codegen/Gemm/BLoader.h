@@ -8,15 +8,16 @@
 
 namespace qfuse::cuda {
 
-class Program;
-
 /// A stage holds B in the order in which `ldmatrix` reads it: by round, then 8
 /// columns, then 16 bytes of depth, then column. Constant weights are packed
 /// that way at compile time, so copying them is linear, and each tile's are
 /// followed by its columns' constants.
 class BLoader {
 public:
-  BLoader(const GemmBlock &block, Copier &copier, Program &program);
+  static std::vector<char> pack(const Gemm &gemm, const Operands &operands,
+                                const Tile &tile);
+
+  BLoader(const GemmBlock &block, Copier &copier);
 
   int64_t getStageBytes() const { return tile.columns * tile.depth; }
   int64_t getConstantBytes() const {
@@ -51,7 +52,6 @@ private:
     mlir::Value exists;
   };
 
-  std::vector<char> pack() const;
   void addChunks(mlir::Value source);
   Values gather(const Chunk &chunk, Int k, std::optional<Int> live);
 

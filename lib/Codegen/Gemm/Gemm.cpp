@@ -100,7 +100,7 @@ static LogicalResult checkSize(Operation *op, const Gemm &gemm) {
   return success();
 }
 
-/// Completes a convolution whose slides are set.
+/// Completes a convolution whose windows are set.
 static FailureOr<Gemm> finish(Operation *op, Gemm gemm, const Filter &filter) {
   int64_t size =
       gemm.input.shape[1] / (filter.groups.extent * filter.inputs.extent);

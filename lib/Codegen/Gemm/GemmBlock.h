@@ -9,10 +9,11 @@ namespace qfuse::cuda {
 
 struct GemmBlock {
   GemmBlock(Emitter &emitter, const Gemm &gemm, const Operands &operands,
-            const Tile &tile)
+            const Tile &tile, llvm::ArrayRef<View> workspace)
       : emitter(emitter), gemm(gemm), operands(operands), tile(tile),
-        tiling(gemm, operands, tile), shared(emitter.allocateShared(0)),
-        thread(emitter.getThread()), lane(thread % warpLanes),
+        workspace(workspace), tiling(gemm, operands, tile),
+        shared(emitter.allocateShared(0)), thread(emitter.getThread()),
+        lane(thread % warpLanes),
         depthWarp(thread / warpLanes % tile.depthWarps),
         columnWarp(thread / (warpLanes * tile.depthWarps) % tile.columnWarps),
         rowWarp(tile.rowWarps == 1
@@ -62,6 +63,8 @@ struct GemmBlock {
   const Gemm &gemm;
   const Operands &operands;
   const Tile &tile;
+  /// As `emitGemm` takes it.
+  llvm::ArrayRef<View> workspace;
   Tiling tiling;
   mlir::Value shared;
   Int thread, lane, depthWarp, columnWarp, rowWarp;

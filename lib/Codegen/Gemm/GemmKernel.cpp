@@ -21,8 +21,7 @@ namespace {
 /// The constants of the columns come as one more step.
 class GemmKernel {
 public:
-  GemmKernel(const GemmBlock &block, const Architecture &architecture,
-             Program &program);
+  GemmKernel(const GemmBlock &block, const Architecture &architecture);
   void emit();
 
 private:
@@ -49,7 +48,6 @@ private:
   void finish(Epilogue &epilogue);
 
   const GemmBlock &block;
-  Program &program;
   Emitter &emitter;
   const Gemm &gemm;
   const Tile &tile;
@@ -80,11 +78,10 @@ static std::unique_ptr<ALoader> createALoader(const GemmBlock &block,
   return std::make_unique<Im2col>(block, copier);
 }
 
-GemmKernel::GemmKernel(const GemmBlock &block, const Architecture &architecture,
-                       Program &program)
-    : block(block), program(program), emitter(block.emitter), gemm(block.gemm),
-      tile(block.tile), copier(emitter, architecture.hasAsyncCopies()),
-      rows(createALoader(block, copier)), columns(block, copier, program),
+GemmKernel::GemmKernel(const GemmBlock &block, const Architecture &architecture)
+    : block(block), emitter(block.emitter), gemm(block.gemm), tile(block.tile),
+      copier(emitter, architecture.hasAsyncCopies()),
+      rows(createALoader(block, copier)), columns(block, copier),
       sums(block, architecture), steps(block.tiling.steps),
       constantsFollow(columns.getConstantBytes() > 0 && steps >= tile.stages) {
   // Left to guess, ptxas spills a few registers to fit one more block. With
@@ -244,7 +241,7 @@ void GemmKernel::finish(Epilogue &epilogue) {
   constexpr int64_t wordsAhead = 32;
   int64_t runWords = epilogue.countWords(tile.runWidth);
   BLoader::Constants constants = columns.loadConstants(getStageOffset(steps));
-  Values totals = sums.complete(constants.zeroPoints, program);
+  Values totals = sums.complete(constants.zeroPoints);
   for (size_t done = 0; done < totals.size(); done += tile.runWidth) {
     fetchExtras(epilogue, runWords == 0 ? 1 : std::max(wordsAhead, runWords));
     auto cut = [&](ArrayRef<Value> perColumn) {
@@ -293,9 +290,10 @@ void GemmKernel::emit() {
 
 int64_t cuda::emitGemm(Emitter &emitter, const Operands &operands,
                        const Gemm &gemm, const Tile &tile,
-                       const Architecture &architecture, Program &program) {
+                       const Architecture &architecture,
+                       ArrayRef<View> workspace) {
   emitter.threads = tile.getThreads();
-  GemmBlock block(emitter, gemm, operands, tile);
-  GemmKernel(block, architecture, program).emit();
+  GemmBlock block(emitter, gemm, operands, tile, workspace);
+  GemmKernel(block, architecture).emit();
   return block.tiling.blocks;
 }

@@ -276,13 +276,16 @@ mlir::LogicalResult TileChooser::prefer(llvm::StringRef choice,
   return mlir::success();
 }
 
-Tile TileChooser::choose(const Gemm &gemm, const Operands &operands) const {
+Tile TileChooser::choose(const Gemm &gemm, const Operands &operands,
+                         llvm::StringRef given) const {
   std::vector<Tile> tiles;
   for (const Tile &candidate : getAllTiles())
     if (auto tile = adapt(candidate, gemm, operands, architecture))
       tiles.push_back(*tile);
   assert(!tiles.empty() && "the small tiles take every product");
-  std::string wanted = preferred.lookup(describeProblem(gemm, operands));
+  std::string wanted = given.str();
+  if (wanted.empty())
+    wanted = preferred.lookup(describeProblem(gemm, operands));
   if (wanted.empty())
     wanted = preferred.lookup("");
   Tile tile = *std::ranges::min_element(tiles, {}, [&](const Tile &each) {

@@ -92,11 +92,13 @@ public:
   /// tile's name, after "PROBLEM=" if it is for one problem only.
   mlir::LogicalResult prefer(llvm::StringRef choice, mlir::Location location);
 
-  /// The tile with the lowest estimated cost.
-  Tile choose(const Gemm &gemm, const Operands &operands) const;
+  /// The tile called `given` if it fits, or else the preferred one, or else the
+  /// one with the lowest estimated cost.
+  Tile choose(const Gemm &gemm, const Operands &operands,
+              llvm::StringRef given = "") const;
 
-  bool isPreferred(const Tile &tile) const {
-    return tile.getName() == preferred.lookup("");
+  bool isPreferred(llvm::StringRef name) const {
+    return !name.empty() && name == preferred.lookup("");
   }
 
   Architecture architecture;

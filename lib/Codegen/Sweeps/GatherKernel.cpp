@@ -1,7 +1,6 @@
 // Copies in which each axis has its own map of indices: gathers and padding.
 
 #include "Codegen/Families.h"
-#include "Codegen/Program.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -71,16 +70,19 @@ int64_t cuda::emitPad(Emitter &emitter, const Operands &operands,
 
 int64_t cuda::emitGather(Emitter &emitter, const Operands &operands,
                          const View &input, kernel::GatherOp gather,
-                         Program &program) {
+                         ArrayRef<View> tables) {
   Sweep sweep(emitter, operands,
               gather.getIndicesAlong(operands.axis).empty()
                   ? operands.getChunkColumns()
                   : 1);
   sweep.finish(loadRun(sweep, input, [&](unsigned axis, Int index) {
-    auto indices = llvm::to_vector_of<int32_t>(gather.getIndicesAlong(axis));
+    ArrayRef<int64_t> indices = gather.getIndicesAlong(axis);
     if (indices.empty())
       return index;
-    Value table = emitter.addParameter(program.addConstant<int32_t>(indices));
+    Value table = emitter.addParameter(
+        tables[llvm::count_if(llvm::seq(axis), [&](unsigned earlier) {
+          return !gather.getIndicesAlong(earlier).empty();
+        })]);
     Value entry = emitter.advance(table, min(index, indices.size() - 1) * 4);
     return Int(emitter, emitter.load(entry, emitter.getI32Type(), 1).front());
   }));

@@ -38,7 +38,7 @@ int64_t cuda::emitGeneric(Emitter &emitter, const Operands &operands,
 
   Values run;
   for (int64_t i : llvm::seq(sweep.width)) {
-    // Spare padded extent repeats the last column.
+    // Padding channels repeat the last column.
     Int column = sweep.column + i;
     index[operands.axis] = sweep.columns > shape[operands.axis]
                                ? min(column, shape[operands.axis] - 1)

@@ -1,11 +1,13 @@
 // The pass that takes a model to GPU kernels.
 
 #include "Codegen/Approximations.h"
-#include "Kernel/Schedule/Scheduler.h"
+#include "EmitLaunches.h"
+#include "Kernel/Schedule/SchedulePass.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Pass/PassManager.h"
 #include "qfuse/Conversion/GPU/Passes.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
 #include "qfuse/Kernel/IR/Ops.h"
@@ -19,33 +21,37 @@ namespace qfuse {
 using namespace mlir;
 using namespace qfuse;
 
-static LogicalResult convertToGPU(ModuleOp module,
-                                  const ConvertToGPUPassOptions &options) {
-  auto architecture = cuda::Architecture::find(options.arch, module.getLoc());
-  if (failed(architecture))
-    return failure();
-  cuda::TileChooser tiles{*architecture};
-  for (StringRef choice : options.tiles)
-    if (failed(tiles.prefer(choice, module.getLoc())))
-      return failure();
-  auto functions = module.getOps<func::FuncOp>();
-  if (!llvm::hasSingleElement(functions))
-    return emitError(module.getLoc(),
-                     "cannot compile the model: it needs exactly one function");
-  if (failed(convertToKernels(module, Coverage::Whole)))
-    return failure();
-  kernel::splitVolumes((*functions.begin()).front());
-  cuda::approximateFunctions(module);
-  return cuda::schedule(*functions.begin(), tiles, options);
-}
-
 namespace {
 struct ConvertToGPU final : qfuse::impl::ConvertToGPUPassBase<ConvertToGPU> {
   using Base::Base;
 
+  LogicalResult schedule(ModuleOp module) {
+    OpPassManager passes(ModuleOp::getOperationName());
+    passes.addPass(cuda::createFuseBlocksPass({arch}));
+    passes.addPass(cuda::createAssignLayoutsPass({float16}));
+    passes.addPass(cuda::createAssignBuffersPass({float16, trace}));
+    passes.addPass(
+        cuda::createChooseTilesPass({arch, llvm::to_vector(tiles), survey}));
+    passes.addPass(cuda::createPackWeightsPass());
+    passes.addPass(cuda::createFormLaunchesPass({pack && !survey}));
+    return runPipeline(passes, module);
+  }
+
+  LogicalResult convert(ModuleOp module) {
+    auto architecture = cuda::Architecture::find(arch, module.getLoc());
+    if (failed(architecture) || !cuda::findFunction(module) ||
+        failed(convertToKernels(module, Coverage::Whole)))
+      return failure();
+    kernel::splitVolumes(cuda::findFunction(module).front());
+    cuda::approximateFunctions(module);
+    if (failed(schedule(module)))
+      return failure();
+    return emit ? cuda::emitLaunches(cuda::findFunction(module), *architecture)
+                : success();
+  }
+
   void runOnOperation() override {
-    if (failed(convertToGPU(getOperation(), {arch, llvm::to_vector(tiles),
-                                             float16, pack, trace, survey})))
+    if (failed(convert(getOperation())))
       signalPassFailure();
   }
 };

@@ -69,8 +69,13 @@ static bool carriesBatch(Operation *op) {
           [](auto) { return false; })
       .Case(
           [](qfuse::NormalizeOp norm) { return norm.getNorm().getFirst() > 0; })
-      .Case([](PadOp pad) { return pad.getMode() == PadMode::Constant; })
+      .Case<OpaqueOp, PickOp>([](auto) { return false; })
+      .Case<ConcatOp, SplitOp>([](auto seam) { return seam.getAxis() > 0; })
+      .Case([](PadOp pad) {
+        return pad.getMode() == PadMode::Constant && pad.getResultAxis(0);
+      })
       .Case([](ReshapeOp) { return true; })
+      .Case([](TransposeOp view) { return view.getPermutation().front() == 0; })
       .Default([&](Operation *) {
         auto layer = dyn_cast<WeightedOpInterface>(op);
         return llvm::all_of(op->getOpOperands(), [&](OpOperand &use) {
@@ -82,6 +87,24 @@ static bool carriesBatch(Operation *op) {
                   getRank(use.get()) == getRank(op->getResult(0)));
         });
       });
+}
+
+static bool touchesBatch(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), isDynamic) ||
+         llvm::any_of(op->getResultTypes(), isDynamic);
+}
+
+bool qfuse::keepsSamplesApart(Block &body) {
+  auto isBatch = [](Value value) {
+    return isDynamic(value.getType()) &&
+           findFault(value, Coverage::Partial).empty();
+  };
+  return llvm::all_of(body.getArguments(), isBatch) &&
+         llvm::all_of(body.getTerminator()->getOperands(), isBatch) &&
+         llvm::all_of(body.without_terminator(), [&](Operation &op) {
+           return !touchesBatch(&op) ||
+                  (llvm::all_of(op.getResults(), isBatch) && carriesBatch(&op));
+         });
 }
 
 static double countPairs(Operation *op) {
@@ -143,9 +166,7 @@ LogicalResult kernel::reportObstacles(Block &body,
     for (Value result : op->getResults())
       if (std::string fault = findFault(result, coverage); !fault.empty())
         return add(op->getLoc(), describeNode(op), "its result " + fault);
-    if ((llvm::any_of(op->getOperandTypes(), isDynamic) ||
-         llvm::any_of(op->getResultTypes(), isDynamic)) &&
-        !carriesBatch(op))
+    if (touchesBatch(op) && !carriesBatch(op))
       return add(op->getLoc(), describeNode(op),
                  "it works along an axis of dynamic extent");
     if (countPairs(op) > maxPairs)

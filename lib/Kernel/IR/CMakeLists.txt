@@ -1,5 +1,6 @@
 qfuse_add_library(QFuseKernel
   Ops.cpp
+  Schedule.cpp
   Verifiers.cpp
   LINK QFuseDialect
   DEPENDS QFuseKernelIncGen)

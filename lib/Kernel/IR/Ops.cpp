@@ -3,8 +3,10 @@
 #include "qfuse/Kernel/IR/Ops.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Dialect/Names.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -13,10 +15,18 @@ using namespace qfuse::kernel;
 #include "qfuse/Kernel/IR/Dialect.cpp.inc"
 #include "qfuse/Kernel/IR/Interfaces.cpp.inc"
 
+#define GET_ATTRDEF_CLASSES
+#include "qfuse/Kernel/IR/Attributes.cpp.inc"
+
 #define GET_OP_CLASSES
 #include "qfuse/Kernel/IR/Ops.cpp.inc"
 
 void QKernelDialect::initialize() {
+  // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): within MLIR.
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "qfuse/Kernel/IR/Attributes.cpp.inc"
+      >();
   addOperations<
 #define GET_OP_LIST
 #include "qfuse/Kernel/IR/Ops.cpp.inc"

@@ -1,7 +1,14 @@
 qfuse_add_library(QFuseKernelSchedule
+  AssignBuffers.cpp
+  AssignLayouts.cpp
+  ChooseTiles.cpp
   Destinations.cpp
-  Launches.cpp
+  FormLaunches.cpp
+  FuseBlocks.cpp
   Layouts.cpp
-  Scheduler.cpp
+  PackWeights.cpp
+  SchedulePass.cpp
+  TaskBuilder.cpp
   Tensors.cpp
-  LINK QFuseCodegen)
+  LINK QFuseCodegen
+  DEPENDS QFuseKernelScheduleIncGen)

@@ -24,9 +24,8 @@ bool cuda::hasPackedWeight(Operation *layer) {
          (!isa<kernel::MatMulOp>(layer) || weight.getType().getRank() == 2);
 }
 
-Destinations::Destinations(Block &body, const Layouts &layouts,
-                           Program &program, bool allowsHalves)
-    : layouts(layouts), program(program), allowsHalves(allowsHalves) {
+Destinations::Destinations(Block &body, Program &program, bool allowsHalves)
+    : program(program), allowsHalves(allowsHalves) {
   for (Operation &op : body)
     if (isa<kernel::KernelOpInterface, kernel::GenericOp, ConcatOp, PadOp>(
             op) ||
@@ -47,7 +46,7 @@ void Destinations::addDestination(Value value, View view) {
 }
 
 bool Destinations::suits(const View &view, Value value) const {
-  std::optional<unsigned> prefer = layouts.getPreferredAxis(value);
+  std::optional<unsigned> prefer = getPreferredAxis(value);
   return !view.element.isF16() &&
          (!prefer || view.getAccessWidth(*prefer, chunkBytes) >=
                          View::layOut(value.getType(), prefer)
@@ -94,7 +93,7 @@ View Destinations::allocateHalves(Value value) {
     return cast<ShapedType>(tensor.getType())
         .clone(Float16Type::get(tensor.getContext()));
   };
-  std::optional<unsigned> packed = layouts.getPackedAxis(value);
+  std::optional<unsigned> packed = getPackedAxis(value);
   auto transpose = value.getDefiningOp<TransposeOp>();
   if (!transpose || !packed)
     return program.allocate(getType(value), packed);
@@ -135,7 +134,7 @@ void Destinations::visitConcat(ConcatOp concat) {
     own.storage = found != handed.end()
                       ? *found
                       : handed.emplace_back(program.allocate(
-                            concat.getType(), layouts.getPackedAxis(concat)));
+                            concat.getType(), getPackedAxis(concat)));
   }
   needs[concat] = own;
   for (const View &whole : handed)
@@ -189,8 +188,9 @@ void Destinations::visitReshape(ReshapeOp reshape) {
       return {};
     return {*place};
   };
-  // The preferred layout of its readers does not get through, but a place may.
-  if (std::optional<unsigned> prefer = layouts.getPreferredAxis(reshape);
+  // The axis that its readers want packed does not survive the reshape, but
+  // the kernel before it may still store in that layout.
+  if (std::optional<unsigned> prefer = getPreferredAxis(reshape);
       prefer && needs[reshape].isRead && computed.contains(reshape) &&
       !findReshapedAxis(getExtents(reshape.getType()), *prefer, from) &&
       !invert(View::layOut(reshape.getType(), prefer)).empty())
@@ -221,8 +221,8 @@ void Destinations::visitGather(kernel::GatherOp gather) {
   if (needs[gather].isRead &&
       llvm::none_of(needs[gather].destinations,
                     [&](const View &view) { return suits(view, gather); }))
-    addDestination(gather, program.allocate(gather.getType(),
-                                            layouts.getPackedAxis(gather)));
+    addDestination(gather,
+                   program.allocate(gather.getType(), getPackedAxis(gather)));
   handOn(gather, [&](const View &view) -> SmallVector<View> {
     SmallVector<View> places{view};
     for (auto [axis, factor] : llvm::enumerate(factors)) {

@@ -22,8 +22,7 @@ public:
     std::optional<View> storage;
   };
 
-  Destinations(mlir::Block &body, const Layouts &layouts, Program &program,
-               bool allowsHalves);
+  Destinations(mlir::Block &body, Program &program, bool allowsHalves);
 
   const Needs &getNeeds(mlir::Value value) { return needs[value]; }
   llvm::ArrayRef<View> getResults() const { return results; }
@@ -54,7 +53,6 @@ private:
   void handOn(mlir::Operation *op, Inverse invert);
   void addDestination(mlir::Value value, View view);
 
-  const Layouts &layouts;
   Program &program;
   bool allowsHalves;
   llvm::DenseMap<mlir::Value, Needs> needs;

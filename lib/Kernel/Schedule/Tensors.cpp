@@ -2,7 +2,6 @@
 
 #include "Tensors.h"
 
-#include "Codegen/Families.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -33,7 +32,7 @@ static std::optional<unsigned> getPaddedAxis(const View &view) {
 View Tensors::getView(Value value) {
   if (!views.contains(value))
     views[value] = program.addConstant(value.getDefiningOp<ConstantOp>(),
-                                       layouts.getPackedAxis(value));
+                                       getPackedAxis(value));
   return views.at(value);
 }
 
@@ -42,13 +41,12 @@ void Tensors::setView(Value value, View view) {
   views[value] = std::move(view);
 }
 
-void Tensors::copy(const View &from, const View &to, Location location) {
-  Operands operands{nullptr,
-                    {from},
-                    {Output{to}},
-                    getPaddedAxis(to).value_or(chooseAxis({to, from}))};
-  launches.add({"copy"}, location, operands.outputs,
-               [&](Emitter &emitter) { return emitMap(emitter, operands); });
+kernel::TaskOp Tensors::copy(const View &from, const View &to,
+                             Location location) {
+  return TaskBuilder{.inputs = {{nullptr, from}},
+                     .outputs = {Output{to}},
+                     .axis = getPaddedAxis(to).value_or(chooseAxis({to, from}))}
+      .build(program, location);
 }
 
 View Tensors::relayOut(Value value, const View &view,
@@ -63,8 +61,9 @@ View Tensors::relayOut(Value value, const View &view,
   return entry->second;
 }
 
-Operands Tensors::place(ValueRange results, std::optional<unsigned> axis,
-                        ArrayRef<View> inputs) {
+TaskBuilder Tensors::place(Operation *op, std::optional<unsigned> axis,
+                           ArrayRef<View> inputs) {
+  ValueRange results = op->getResults();
   if (!axis) {
     SmallVector<View> all;
     for (Value result : results) {
@@ -74,8 +73,7 @@ Operands Tensors::place(ValueRange results, std::optional<unsigned> axis,
           llvm::none_of(needs.destinations, [&](const View &destination) {
             return places.suits(destination, result);
           }))
-        all.push_back(
-            View::layOut(result.getType(), layouts.getPackedAxis(result)));
+        all.push_back(View::layOut(result.getType(), getPackedAxis(result)));
     }
     for (const View &view : all)
       axis = axis ? axis : getPaddedAxis(view);
@@ -84,17 +82,17 @@ Operands Tensors::place(ValueRange results, std::optional<unsigned> axis,
   }
 
   constexpr size_t maxOutputs = 6;
-  Operands operands{.axis = *axis};
+  TaskBuilder task{.ops = {op}, .axis = *axis};
   for (auto [index, result] : llvm::enumerate(results)) {
     Destinations::Needs needs = places.getNeeds(result);
     auto add = [&](const View &view) {
-      operands.outputs.push_back({view, static_cast<unsigned>(index)});
+      task.outputs.push_back({view, static_cast<unsigned>(index)});
     };
     SmallVector<View, 1> &left = unfilled[result];
     std::optional<View> storage, any;
     for (const View &destination : needs.destinations) {
       if (!destination.isPaddedOnlyOn(*axis) ||
-          operands.outputs.size() >= maxOutputs) {
+          task.outputs.size() >= maxOutputs) {
         left.push_back(destination);
         continue;
       }
@@ -104,46 +102,38 @@ Operands Tensors::place(ValueRange results, std::optional<unsigned> axis,
           storage || !places.suits(destination, result) ? storage : destination;
     }
     if (needs.isRead ? !storage
-                     : !any && (!left.empty() || operands.outputs.empty())) {
+                     : !any && (!left.empty() || task.outputs.empty())) {
       // A reader that wants another axis packed will make a copy.
-      storage =
-          program.allocate(result.getType(),
-                           layouts.getPackedAxis(result) ? axis : std::nullopt);
+      storage = program.allocate(result.getType(),
+                                 getPackedAxis(result) ? axis : std::nullopt);
       add(*storage);
     }
     if (storage || any)
       views[result] = storage ? *storage : *any;
   }
-  return operands;
+  return task;
 }
 
-void Tensors::addExtraInputs(Operands &operands, kernel::KernelOpInterface op,
-                             bool keepsColumns) {
+void Tensors::readExtraInputs(TaskBuilder &task, kernel::KernelOpInterface op,
+                              unsigned axis, bool keepsColumns) {
   constexpr size_t maxColumnExtras = 6;
   Extents shape = getExtents(op->getResult(0).getType());
-  operands.epilogue = &op.getEpilogue().front();
-  for (Value extra : op.getExtraInputs()) {
-    auto constant = extra.getDefiningOp<ConstantOp>();
-    View view = View::layOut(extra.getType(), std::nullopt);
-    int packed = operands.axis + view.getRank() - shape.size();
+  size_t numColumnExtras = 0;
+  for (OpOperand &use :
+       op->getOpOperands().take_back(op.getExtraInputs().size())) {
+    auto constant = use.get().getDefiningOp<ConstantOp>();
+    View view = View::layOut(use.get().getType(), std::nullopt);
+    int packed = axis + view.getRank() - shape.size();
     bool varies = packed >= 0 && view.shape[packed] > 1;
-    if (!constant) {
-      view = getView(extra);
-    } else if (keepsColumns && varies &&
-               view.getSpanBytes() == 4 * view.shape[packed] &&
-               view.getElementBytes() == 4 &&
-               operands.columnExtras.size() < maxColumnExtras) {
-      std::vector<int32_t> words(view.shape[packed]);
-      SmallVector<char> scratch;
-      std::memcpy(words.data(), constant.getBytes(scratch).data(),
-                  4 * words.size());
-      operands.columnExtras.emplace_back(operands.extras.size(),
-                                         std::move(words));
-    } else {
-      view = program.addConstant(
-          constant, varies ? std::optional<unsigned>(packed) : std::nullopt);
-    }
-    operands.extras.push_back(view.broadcast(shape));
+    if (constant && keepsColumns && varies &&
+        view.getSpanBytes() == 4 * view.shape[packed] &&
+        view.getElementBytes() == 4 && numColumnExtras++ < maxColumnExtras)
+      continue;
+    view = constant ? program.addConstant(
+                          constant, varies ? std::optional<unsigned>(packed)
+                                           : std::nullopt)
+                    : getView(use.get());
+    task.read(use, view.broadcast(shape));
   }
 }
 

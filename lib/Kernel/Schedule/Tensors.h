@@ -4,19 +4,17 @@
 #define QFUSE_LIB_KERNEL_SCHEDULE_TENSORS_H
 
 #include "Destinations.h"
-#include "Launches.h"
+#include "TaskBuilder.h"
 
 namespace qfuse::cuda {
 
-/// Carries out a plan of destinations in the order of the model. Ops that only
-/// move data become arithmetic on views where they can, and copies where they
-/// cannot.
+/// Fills the places that `Destinations` has planned, in the order of the model.
+/// Ops that only move data become arithmetic on views where they can, and
+/// copies where they cannot.
 class Tensors {
 public:
-  Tensors(const Layouts &layouts, Destinations &places, Program &program,
-          Launches &launches)
-      : layouts(layouts), places(places), program(program), launches(launches) {
-  }
+  Tensors(Destinations &places, Program &program)
+      : places(places), program(program) {}
 
   /// Where the readers of `value` find it.
   View getView(mlir::Value value);
@@ -24,17 +22,18 @@ public:
   /// A copy of `view` with another layout. It is made once.
   View relayOut(mlir::Value value, const View &view,
                 std::optional<unsigned> packed, mlir::Location location);
-  void copy(const View &from, const View &to, mlir::Location location);
+  kernel::TaskOp copy(const View &from, const View &to,
+                      mlir::Location location);
 
-  /// Fills in the outputs of a kernel that computes `results`, and their axis
-  /// unless `axis` is given. It reads `inputs` element by element.
-  Operands place(mlir::ValueRange results, std::optional<unsigned> axis,
-                 llvm::ArrayRef<View> inputs);
-  /// Adds the extra inputs and the epilogue of `op` to operands that have their
-  /// axis. With `keepsColumns`, constants along that axis become
-  /// `columnExtras`.
-  void addExtraInputs(Operands &operands, kernel::KernelOpInterface op,
-                      bool keepsColumns = false);
+  /// Starts the task of `op` with its outputs, and their axis unless `axis` is
+  /// given. The op reads `inputs` element by element.
+  TaskBuilder place(mlir::Operation *op, std::optional<unsigned> axis,
+                    llvm::ArrayRef<View> inputs);
+  /// Has `task` read the extra inputs of `op`, whose threads go along `axis`.
+  /// With `keepsColumns`, constants along that axis are packed with the
+  /// weights.
+  void readExtraInputs(TaskBuilder &task, kernel::KernelOpInterface op,
+                       unsigned axis, bool keepsColumns = false);
 
   /// Whether some place holds `value`, as it does unless it was fused away.
   bool has(mlir::Value value) const { return views.contains(value); }
@@ -49,10 +48,8 @@ private:
   void reshape(ReshapeOp op);
   bool slice(kernel::GatherOp op);
 
-  const Layouts &layouts;
   Destinations &places;
   Program &program;
-  Launches &launches;
   llvm::DenseMap<mlir::Value, View> views;
   /// For the results of kernels, the destinations that are left.
   llvm::DenseMap<mlir::Value, llvm::SmallVector<View, 1>> unfilled;

@@ -72,8 +72,9 @@ Expected<std::string> cuda::emitPtx(Operation *module,
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   std::unique_ptr<llvm::TargetMachine> machine(
-      getTarget(triple).createTargetMachine(
-          triple, architecture.name, architecture.ptxFeature, options, {}));
+      getTarget(triple).createTargetMachine(triple, architecture.name,
+                                            architecture.getPtxFeature(),
+                                            options, {}));
   translated->setTargetTriple(triple);
   translated->setDataLayout(machine->createDataLayout());
 

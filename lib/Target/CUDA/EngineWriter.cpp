@@ -165,9 +165,10 @@ LogicalResult EngineWriter::write(EngineInfo &info) {
       auto text = op->getAttrOfType<StringAttr>(name);
       return text ? text.str() : "";
     };
-    info.launches.push_back({getText(familyAttrName),
-                             op->hasAttr(tensorCoresAttrName),
-                             getText(tileAttrName), getText(problemAttrName)});
+    info.launches.push_back(
+        {getText(familyAttrName), op->hasAttr(tensorCoresAttrName),
+         getText(tileAttrName), getText(problemAttrName),
+         op->getAttrOfType<IntegerAttr>(estimateAttrName).getInt()});
   }
   return success();
 }

@@ -82,8 +82,8 @@ func.func @first_layer_quantizes_its_input(%x: !real, %y: !real) -> (!point, !po
 !row = tensor<2x30x!q>
 
 // CHECK-LABEL: func @flatten_is_free(
-// CHECK:         launch_func @max_pool{{.+}} {qkernel.family = "max_pool"}
-// CHECK:         launch_func @matmul{{.+}} {qkernel.family = "matmul", {{.*}}qkernel.tensor_cores
+// CHECK:         launch_func @max_pool{{.+}} {{.*}}qkernel.family = "max_pool"}
+// CHECK:         launch_func @matmul{{.+}} {{.*}}qkernel.family = "matmul", {{.*}}qkernel.tensor_cores
 func.func @flatten_is_free(%in: tensor<2x30x4x4x!q>) -> tensor<2x2xf32> {
   %weight = qfuse.constant dense<1> : tensor<2x30xi8> as !row
   %pooled = qfuse.max_pool %in window <[4, 4]> : tensor<2x30x4x4x!q> to tensor<2x30x1x1x!q>

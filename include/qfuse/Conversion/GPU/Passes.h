@@ -20,6 +20,7 @@ inline constexpr llvm::StringLiteral tensorCoresAttrName =
     "qkernel.tensor_cores";
 inline constexpr llvm::StringLiteral startsEarlyAttrName =
     "qkernel.starts_early";
+inline constexpr llvm::StringLiteral estimateAttrName = "qkernel.estimate";
 inline constexpr llvm::StringLiteral tileAttrName = "qkernel.tile";
 inline constexpr llvm::StringLiteral problemAttrName = "qkernel.problem";
 

@@ -22,6 +22,10 @@ enum class Coverage : uint8_t {
 /// The work of `--convert-qfuse-to-kernels`, for passes that start from it.
 mlir::LogicalResult convertToKernels(mlir::Operation *root, Coverage coverage);
 
+/// Whether the one dynamic extent of each argument and result of `body` is its
+/// first, and no op mixes the indices of that axis or looks at their number.
+bool keepsSamplesApart(mlir::Block &body);
+
 } // namespace qfuse
 
 #endif // QFUSE_CONVERSION_KERNELS_PASSES_H

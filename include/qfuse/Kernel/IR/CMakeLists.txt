@@ -3,6 +3,8 @@ mlir_tablegen(Dialect.h.inc -gen-dialect-decls -dialect=qkernel ${TABLEGEN_FLAGS
 mlir_tablegen(Dialect.cpp.inc -gen-dialect-defs -dialect=qkernel ${TABLEGEN_FLAGS})
 mlir_tablegen(Interfaces.h.inc -gen-op-interface-decls ${TABLEGEN_FLAGS})
 mlir_tablegen(Interfaces.cpp.inc -gen-op-interface-defs ${TABLEGEN_FLAGS})
+mlir_tablegen(Attributes.h.inc -gen-attrdef-decls -attrdefs-dialect=qkernel ${TABLEGEN_FLAGS})
+mlir_tablegen(Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=qkernel ${TABLEGEN_FLAGS})
 mlir_tablegen(Ops.h.inc -gen-op-decls ${TABLEGEN_FLAGS})
 mlir_tablegen(Ops.cpp.inc -gen-op-defs ${TABLEGEN_FLAGS})
 

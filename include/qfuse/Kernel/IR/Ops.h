@@ -28,6 +28,9 @@ mlir::LogicalResult verifyKernel(mlir::Operation *op);
 #include "qfuse/Kernel/IR/Dialect.h.inc"
 #include "qfuse/Kernel/IR/Interfaces.h.inc"
 
+#define GET_ATTRDEF_CLASSES
+#include "qfuse/Kernel/IR/Attributes.h.inc"
+
 #define GET_OP_CLASSES
 #include "qfuse/Kernel/IR/Ops.h.inc"
 

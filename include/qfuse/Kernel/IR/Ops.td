@@ -25,6 +25,7 @@ def QKernel_Dialect : Dialect {
     and data movement ops stay as they are.
   }];
   let dependentDialects = ["::mlir::scf::SCFDialect", "::qfuse::QFuseDialect"];
+  let useDefaultAttributePrinterParser = 1;
 }
 
 def QKernel_KernelOpInterface : OpInterface<"KernelOpInterface"> {
@@ -215,5 +216,7 @@ def QKernel_YieldOp : Op<QKernel_Dialect, "yield", [Pure, ReturnLike, Terminator
   let arguments = (ins Variadic<QKernel_Scalar>:$values);
   let assemblyFormat = "attr-dict $values `:` type($values)";
 }
+
+include "qfuse/Kernel/IR/Schedule.td"
 
 #endif // QFUSE_KERNEL_IR_OPS_TD

@@ -12,6 +12,7 @@
 namespace qfuse {
 
 struct CudaOptions {
+  /// An architecture, or a card such as "t4".
   std::string arch = "sm_80";
   /// The path of ptxas. Without one that works, the engine holds PTX alone,
   /// which the driver assembles when it loads the engine.
@@ -28,6 +29,8 @@ struct LaunchInfo {
   bool onTensorCores = false;
   /// For a matrix product: its tile, and what decides the best one.
   std::string tile, problem;
+  /// The cost model's nanoseconds.
+  int64_t estimate = 0;
 };
 
 /// A stretch of `Engine::weights`.

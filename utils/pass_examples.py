@@ -20,7 +20,7 @@ The reference pages for [passes](passes.md) and [conversions](conversions.md) gi
 options and limits.
 """
 
-# A pass that is not named here goes under the last heading.
+# A pass that is not named here goes last.
 SECTIONS = {
     "Whole pipelines": "qfuse-optimize qfuse-optimize-linalg",
     "Into the dialect": "convert-linalg-to-qfuse convert-tosa-to-qfuse convert-quant-to-qfuse",
@@ -31,14 +31,19 @@ SECTIONS = {
     "Out of the dialect": """
         qfuse-dissolve-supergroups convert-qfuse-to-quant convert-qfuse-to-kernels
         convert-qfuse-to-linalg convert-qfuse-to-gpu""",
-    "On kernels": "",
+    "On kernels": """
+        qkernel-fold-constants qkernel-fold-slices qkernel-hoist-maps qkernel-merge-maps
+        qkernel-nest-concats qkernel-split-volumes""",
+    "Scheduling for a GPU, in order": """
+        qkernel-fuse-blocks qkernel-assign-layouts qkernel-assign-buffers qkernel-choose-tiles
+        qkernel-pack-weights qkernel-form-launches""",
 }
 
 
 def describe(test: Path) -> str:
     header, *rest = re.split(r"^//--- (\S+)\n", test.read_text(), flags=re.MULTILINE)
     parts = {name: text.strip("\n") for name, text in zip(rest[::2], rest[1::2], strict=True)}
-    caption = re.findall(r"^// (?!RUN:|REQUIRES:)(.*)", header, re.MULTILINE)
+    caption = re.findall(r"^// (?![A-Z]+:)(.*)", header, re.MULTILINE)
     flags = re.findall(r"%before \| qfuse-opt (.*?) \|", header)[0].replace("%t/", "")
     return "\n\n".join(
         [
@@ -56,7 +61,8 @@ def render() -> str:
     pieces = [INTRODUCTION]
     for heading, names in SECTIONS.items():
         pieces.append(f"## {heading}\n")
-        pieces.extend(describe(tests.pop(name)) for name in names.split() or list(tests))
+        pieces.extend(describe(tests.pop(name)) for name in names.split())
+    pieces.extend(map(describe, tests.values()))
     return "\n".join(pieces)
 
 

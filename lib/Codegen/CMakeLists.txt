@@ -16,12 +16,16 @@ qfuse_add_library(QFuseCodegen
   Gemm/Accumulators.cpp
   Gemm/BLoader.cpp
   Gemm/Copier.cpp
+  Gemm/DepthwiseLayout.cpp
+  Gemm/DepthwisePrologue.cpp
   Gemm/Filter.cpp
   Gemm/Gemm.cpp
   Gemm/GemmKernel.cpp
   Gemm/Halo.cpp
   Gemm/Im2col.cpp
   Gemm/Patch.cpp
+  Gemm/Prologue.cpp
+  Gemm/RowPrologue.cpp
   Gemm/TileCost.cpp
   Gemm/Tiles.cpp
   Sweeps/GatherKernel.cpp

@@ -149,6 +149,8 @@ public:
   /// How many blocks the registers of a multiprocessor must hold, unless 0.
   int64_t residentBlocks = 0;
   const bool startsEarly;
+  /// As `Architecture::convertsSlowly`.
+  bool convertsSlowly = false;
 
 private:
   /// Precedes each access to memory. Returns whether a load may take the

@@ -8,6 +8,7 @@
 #include "mlir/IR/Matchers.h"
 #include "qfuse/Kernel/IR/Ops.h"
 
+#include <bit>
 #include <numbers>
 
 using namespace mlir;
@@ -32,12 +33,68 @@ int64_t Operands::getChunkColumns() const {
   return columns;
 }
 
+/// Around 1.5 * 2^23 the floats are the integers, so adding to that float and
+/// adding to its bits are the same.
+constexpr float pivot = 3 * maxSmallInteger;
+constexpr int32_t pivotBits = std::bit_cast<int32_t>(pivot);
+
+static Value emitSmallToFloat(Emitter &emitter, Int integer) {
+  Value shifted =
+      arith::BitcastOp::create(emitter, emitter.getF32Type(),
+                               (integer + pivotBits).materialize(emitter));
+  return arith::SubFOp::create(emitter, shifted, emitter.getFloat(pivot));
+}
+
+/// Rounds half to even. What is too large stays too large.
+static Int emitRoundSmall(Emitter &emitter, Value real) {
+  Value shifted = arith::AddFOp::create(emitter, real, emitter.getFloat(pivot));
+  return Int(emitter,
+             arith::BitcastOp::create(emitter, emitter.getI32Type(), shifted)) -
+         pivotBits;
+}
+
+static bool hasShortCodes(Value tensor) {
+  Grid grid = Grid::of(tensor);
+  return grid && grid.getStorage().bits <= 16;
+}
+
+/// Whether a scalar of an epilogue is a code of up to 16 bits, or a constant of
+/// that size.
+static bool isCode(Value scalar) {
+  if (auto round = scalar.getDefiningOp<kernel::RoundOp>())
+    return llvm::isInt<17>(round.getMin()) && llvm::isInt<17>(round.getMax());
+  if (APInt constant; matchPattern(scalar, m_ConstantInt(&constant)))
+    return constant.isSignedIntN(17);
+  auto argument = dyn_cast<BlockArgument>(scalar);
+  auto kernel = dyn_cast<kernel::KernelOpInterface>(
+      scalar.getParentBlock()->getParentOp());
+  if (!argument || !kernel)
+    return false;
+  size_t fromEnd =
+      argument.getOwner()->getNumArguments() - argument.getArgNumber();
+  return fromEnd <= kernel.getExtraInputs().size() &&
+         hasShortCodes(kernel.getExtraInputs().take_back(fromEnd).front());
+}
+
+static bool isSmall(Value scalar, bool isSumSmall) {
+  if (!scalar.getType().isInteger(32))
+    return false;
+  if (auto difference = scalar.getDefiningOp<arith::SubIOp>())
+    return llvm::all_of(difference->getOperands(), isCode);
+  auto argument = dyn_cast<BlockArgument>(scalar);
+  return isCode(scalar) ||
+         (isSumSmall && argument && argument.getArgNumber() == 0);
+}
+
 /// Limits the float before converting it, which keeps adding the zero point
 /// from overflowing. A limit that the saturating store applies is left out.
 static Value emitRound(Emitter &emitter, kernel::RoundOp round, Value input,
                        Int zeroPoint) {
   std::optional<int64_t> known = zeroPoint.getConstant();
-  bool skipLow = known && *known >= 0, skipHigh = known && *known <= 0;
+  // Later cards round and pack in one instruction, if nothing comes between.
+  bool adds = isCode(round) && (emitter.convertsSlowly || known != 0);
+  bool skipLow = !adds && known && *known >= 0,
+       skipHigh = adds || (known && *known <= 0);
   for (OpOperand &use : round->getUses()) {
     if (!isa<kernel::YieldOp>(use.getOwner())) {
       skipLow = skipHigh = false;
@@ -45,8 +102,8 @@ static Value emitRound(Emitter &emitter, kernel::RoundOp round, Value input,
     }
     numerics::Storage storage = kernel::getStorage(
         round->getParentOp()->getResult(use.getOperandNumber()).getType());
-    skipLow &= round.getMin() == storage.getMin();
-    skipHigh &= round.getMax() == storage.getMax();
+    skipLow &= storage.bits == 8 && round.getMin() == storage.getMin();
+    skipHigh &= storage.bits == 8 && round.getMax() == storage.getMax();
   }
   auto getLimit = [&](int64_t code) -> Value {
     if (known)
@@ -58,8 +115,10 @@ static Value emitRound(Emitter &emitter, kernel::RoundOp round, Value input,
     input = arith::MaxNumFOp::create(emitter, input, getLimit(round.getMin()));
   if (!skipHigh)
     input = arith::MinNumFOp::create(emitter, input, getLimit(round.getMax()));
-  Int steps(emitter, emitter.instruction("cvt.rni.s32.f32",
-                                         emitter.getI32Type(), input));
+  Int steps =
+      adds ? emitRoundSmall(emitter, input)
+           : Int(emitter, emitter.instruction("cvt.rni.s32.f32",
+                                              emitter.getI32Type(), input));
   return (steps + zeroPoint).materialize(emitter);
 }
 
@@ -72,8 +131,11 @@ Value cuda::emitExp(Emitter &emitter, Value x) {
 
 Value cuda::emitDequantize(Emitter &emitter, Int code, Grid grid) {
   Int steps = code - grid.getChannel().zeroPoint;
-  Value real = arith::SIToFPOp::create(emitter, emitter.getF32Type(),
-                                       steps.materialize(emitter));
+  Value real = emitter.convertsSlowly && grid.getStorage().bits <= 16
+                   ? emitSmallToFloat(emitter, steps)
+                   : arith::SIToFPOp::create(emitter, emitter.getF32Type(),
+                                             steps.materialize(emitter))
+                         .getResult();
   return arith::MulFOp::create(emitter, real,
                                emitter.getFloat(grid.getChannel().scale));
 }
@@ -100,7 +162,7 @@ static std::optional<float> findReciprocal(Operation *op) {
 
 /// The value of `op`, or null if a copy of it will do.
 static Value emitSpecial(Emitter &emitter, Operation *op,
-                         const IRMapping &mapping) {
+                         const IRMapping &mapping, bool isSumSmall) {
   auto getOperand = [&](unsigned i) {
     return mapping.lookup(op->getOperand(i));
   };
@@ -108,6 +170,9 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
     return emitter.getConstant(constant.getValue());
   if (auto round = dyn_cast<kernel::RoundOp>(op))
     return emitRound(emitter, round, getOperand(0), {emitter, getOperand(1)});
+  if (isa<arith::SIToFPOp>(op) && emitter.convertsSlowly &&
+      isSmall(op->getOperand(0), isSumSmall))
+    return emitSmallToFloat(emitter, {emitter, getOperand(0)});
   if (isa<math::ExpOp>(op))
     return emitExp(emitter, getOperand(0));
   if (isa<math::Exp2Op>(op))
@@ -124,7 +189,8 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
 
 Values
 cuda::emitScalars(Emitter &emitter, Block &body, IRMapping &scalars,
-                  function_ref<Value(kernel::ReadOp, ArrayRef<Value>)> read) {
+                  function_ref<Value(kernel::ReadOp, ArrayRef<Value>)> read,
+                  bool isSumSmall) {
   auto lookUp = [&](ValueRange values) -> Values {
     return llvm::map_to_vector(
         values, [&](Value value) { return scalars.lookup(value); });
@@ -144,7 +210,7 @@ cuda::emitScalars(Emitter &emitter, Block &body, IRMapping &scalars,
     else if (auto element = dyn_cast<kernel::ReadOp>(op))
       scalars.map(element.getResult(),
                   read(element, lookUp(element.getIndices())));
-    else if (Value value = emitSpecial(emitter, &op, scalars))
+    else if (Value value = emitSpecial(emitter, &op, scalars, isSumSmall))
       scalars.map(op.getResult(0), value);
     else
       emitter.clone(op, scalars)->setLoc(emitter.getLoc());
@@ -168,7 +234,8 @@ Values Epilogue::evaluate(ArrayRef<Value> arguments) {
     return Values(arguments);
   IRMapping mapping;
   mapping.map(operands.epilogue->getArguments(), arguments);
-  return emitScalars(emitter, *operands.epilogue, mapping);
+  return emitScalars(emitter, *operands.epilogue, mapping, {},
+                     operands.isSumSmall);
 }
 
 int64_t Epilogue::countWords(int64_t width) const {

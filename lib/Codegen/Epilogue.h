@@ -9,6 +9,10 @@
 
 namespace qfuse::cuda {
 
+/// Integers up to this size become floats, and floats such integers, by an
+/// addition.
+inline constexpr int64_t maxSmallInteger = 1 << 22;
+
 /// A place where a kernel stores one of its results, which may have several.
 struct Output : View {
   unsigned result = 0;
@@ -28,6 +32,9 @@ struct Operands {
   /// They have no buffer, since the kernel itself supplies them.
   llvm::SmallVector<std::pair<size_t, std::vector<int32_t>>> columnExtras;
 
+  /// Whether the reduction is an integer of at most `maxSmallInteger`.
+  bool isSumSmall = false;
+
   int64_t getRows() const;
   /// Those that must be written, channel padding included.
   int64_t getColumns() const;
@@ -46,7 +53,8 @@ mlir::Value emitDequantize(Emitter &emitter, Int code, Grid grid);
 Values emitScalars(
     Emitter &emitter, mlir::Block &body, mlir::IRMapping &scalars,
     llvm::function_ref<mlir::Value(kernel::ReadOp, llvm::ArrayRef<mlir::Value>)>
-        read = {});
+        read = {},
+    bool isSumSmall = false);
 
 class Epilogue {
 public:

@@ -27,8 +27,8 @@ int64_t emitNorm(Emitter &emitter, const Operands &operands, const View &input,
 enum class Reduction { Max, Sum };
 int64_t emitPool(Emitter &emitter, const Operands &operands, const View &input,
                  const WindowAxes &windowAxes, Reduction reduction);
-/// The workspace has the packed weights, if any, and with several splits then
-/// the partial sums and the counters.
+/// The workspace has the packed weights, if any. Then come the partial sums and
+/// the counters of several splits, or the weights of a prologue.
 int64_t emitGemm(Emitter &emitter, const Operands &operands, const Gemm &gemm,
                  const Tile &tile, const Architecture &architecture,
                  llvm::ArrayRef<View> workspace);

@@ -7,6 +7,7 @@
 #include "Families.h"
 #include "Gemm/BLoader.h"
 #include "Gemm/Patch.h"
+#include "Gemm/Prologue.h"
 #include "Gemm/TileCost.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -198,9 +199,19 @@ private:
 
 class GemmTask final : public Task {
 public:
-  GemmTask(kernel::TaskOp op, const TileChooser &chooser, Gemm product)
-      : Task(op, chooser.architecture), gemm(std::move(product)),
-        tile(chooser.choose(gemm, operands, op.getTile().value_or(""))) {}
+  GemmTask(kernel::TaskOp op, const Architecture &architecture, Gemm product)
+      : Task(op, architecture), gemm(std::move(product)) {
+    operands.isSumSmall = gemm.hasSmallSums;
+  }
+
+  LogicalResult chooseTile(const TileChooser &chooser) {
+    std::optional<Tile> chosen =
+        chooser.choose(gemm, operands, op.getTile().value_or(""));
+    if (!chosen)
+      return op.emitError("no tile has room for the kernels that it computes");
+    tile = *chosen;
+    return success();
+  }
 
   LaunchKind getKind() const override {
     return {kernel->getName().stripDialect().str(), tile.getName(),
@@ -221,6 +232,9 @@ public:
       return {};
     SmallVector<View> views{
         program.addBytes(BLoader::pack(gemm, operands, tile))};
+    if (gemm.prologue)
+      if (std::vector<char> own = gemm.prologue->pack(); !own.empty())
+        views.push_back(program.addBytes(own));
     if (tile.splits > 1) {
       int64_t blocks = getSize().blocks;
       views.push_back(
@@ -237,23 +251,68 @@ public:
 
 private:
   Gemm gemm;
-  Tile tile;
+  Tile tile{};
 };
 } // namespace
+
+FailureOr<Gemm> LayerReader::read(Operation *layer, unsigned inner) const {
+  Value input = layer->getOperand(0);
+  unsigned axis = getInnerAxis(layer);
+  auto conv = dyn_cast<kernel::ConvOp>(layer);
+  Operation *before = input.getDefiningOp();
+  if (inner > 0 && conv && Patch::accepts(conv))
+    return Gemm::get(conv, getOperands(before, axis));
+  axis = conv ? 1 : axis;
+  View view =
+      inner > 0 ? View::layOut(input.getType(), axis) : getView(input, axis);
+  FailureOr<Gemm> gemm =
+      conv ? Gemm::get(conv, view)
+           : Gemm::get(cast<kernel::MatMulOp>(layer), view, std::nullopt);
+  if (failed(gemm) || inner == 0)
+    return gemm;
+
+  if (auto norm = dyn_cast<kernel::NormalizeOp>(before))
+    gemm->prologue =
+        createRowPrologue(getOperands(norm, axis),
+                          getView(norm.getInput(), axis), norm.getNorm());
+  if (isa<kernel::MapOp>(before))
+    gemm->prologue =
+        createRowPrologue(getOperands(before, axis), std::nullopt, {});
+  if (!isa<kernel::ConvOp>(before))
+    return gemm;
+  SmallVector<InnerLayer, 2> layers;
+  for (; inner > 0; before = before->getOperand(0).getDefiningOp()) {
+    auto own = cast<kernel::ConvOp>(before);
+    FailureOr<Gemm> product = Gemm::get(
+        own, --inner > 0 ? View::layOut(own.getInput().getType(), axis)
+                         : getView(own.getInput(), axis));
+    if (failed(product))
+      return failure();
+    layers.push_back({std::move(*product), getOperands(own, axis)});
+  }
+  gemm->prologue = createDepthwisePrologue(
+      layers.size() > 1 ? std::optional(layers.pop_back_val()) : std::nullopt,
+      layers.front());
+  return gemm;
+}
 
 static FailureOr<Gemm> readGemm(kernel::TaskOp task, Operation *layer) {
   Value input = layer->getOperand(0), weight = layer->getOperand(1);
   if (auto conv = dyn_cast<kernel::ConvTransposeOp>(layer))
     return Gemm::get(conv, getView(input),
                      task.getPhase().value_or(ArrayRef<int64_t>()));
-  if (auto matmul = dyn_cast<kernel::MatMulOp>(layer))
-    return Gemm::get(matmul, getView(input),
-                     weight.getDefiningOp() ? std::nullopt
-                                            : std::optional(getView(weight)));
-  auto conv = cast<kernel::ConvOp>(layer);
-  if (Operation *inner = input.getDefiningOp())
-    return Gemm::get(conv, getOperands(inner, getInnerAxis(conv)));
-  return Gemm::get(conv, getView(input));
+  if (auto matmul = dyn_cast<kernel::MatMulOp>(layer);
+      matmul && !weight.getDefiningOp())
+    return Gemm::get(matmul, getView(input), getView(weight));
+  unsigned inner =
+      llvm::range_size(task.getBody()->getOps<KernelOpInterface>()) - 1;
+  FailureOr<Gemm> gemm =
+      LayerReader{[](Value value, unsigned) { return getView(value); },
+                  getOperands}
+          .read(layer, inner);
+  if (succeeded(gemm) && inner > 0 && !gemm->computesRows())
+    return task.emitError("its kernel cannot compute the ones before it");
+  return gemm;
 }
 
 std::unique_ptr<Task> Task::read(kernel::TaskOp op,
@@ -275,7 +334,9 @@ std::unique_ptr<Task> Task::read(kernel::TaskOp op,
       return std::make_unique<AttentionTask>(op, chooser.architecture, scores,
                                              softmax);
   FailureOr<Gemm> gemm = readGemm(op, last);
-  return failed(gemm)
-             ? nullptr
-             : std::make_unique<GemmTask>(op, chooser, std::move(*gemm));
+  if (failed(gemm))
+    return nullptr;
+  auto task =
+      std::make_unique<GemmTask>(op, chooser.architecture, std::move(*gemm));
+  return succeeded(task->chooseTile(chooser)) ? std::move(task) : nullptr;
 }

@@ -20,6 +20,18 @@ View getView(mlir::Value input);
 /// Those of a kernel that is not the task's last have no outputs.
 Operands getOperands(mlir::Operation *op, unsigned axis);
 
+/// How a layer and the kernels within it are seen: in a task, or before there
+/// are buffers.
+struct LayerReader {
+  /// The view of an operand whose channels are on an axis.
+  llvm::function_ref<View(mlir::Value, unsigned)> getView;
+  llvm::function_ref<Operands(mlir::Operation *, unsigned)> getOperands;
+
+  /// The convolution or product `layer` of constant weights, which computes the
+  /// `inner` kernels before it. Where they do not suit, it has no prologue.
+  mlir::FailureOr<Gemm> read(mlir::Operation *layer, unsigned inner) const;
+};
+
 /// Each family of kernels is a subclass.
 class Task {
 public:

@@ -154,6 +154,64 @@ def halos(m):
         add(2, channels, between(m, 5, 20, 2), same((pick(m, 3, 5),) * 2, stride), channels)
 
 
+def signed_conv(m, x, channels, shape, groups=1):
+    """A convolution whose weights have no zero point, and whose sums fill the grid."""
+    fan_in = x.shape[1] // groups * np.prod(shape.kernel)
+    grid = Grid(m.random.uniform(0.5, 1.5, channels) / (148 * np.sqrt(fan_in)), axis=0)
+    w = m.constant(m.sample((channels, x.shape[1] // groups, *shape.kernel), grid), grid)
+    return m.conv(x, w, m.constant(m.sample(channels)), shape, groups)
+
+
+@case(tiles=["16x32x128", "32x64x64", "64x64x64", "128x32x64", "64x64x128w8"])
+def inverted_residuals(m):
+    def step(x, channels, shape=None, groups=1):
+        shape = shape or window((1, 1))
+        grid = random_grid(m)
+        return m.group(
+            lambda: m.quantize(m.clamp(signed_conv(m, x, channels, shape, groups), -1, 6), grid)
+        )
+
+    def add(channels, hidden, shape, extents=None):
+        extents = extents or between(m, 5, 22, 2)
+        x = packed(m, m.input((between(m, 1, 2), channels, *extents), random_grid(m)))
+        y = step(x, hidden) if hidden != channels else x
+        y = step(y, hidden, shape, hidden)
+
+        def project():
+            z = signed_conv(m, y, channels, window((1, 1)))
+            z = m.binary("add", z, m.dequantize(x)) if z.shape == x.shape else z
+            return m.quantize(z, random_grid(m))
+
+        m.output(packed(m, m.group(project)))
+
+    add(24, 144, window((3, 3), pads=1), (16, 16))
+    add(16, 96, window((3, 3), 2, pads=1))
+    add(32, 32, window((3, 3), pads=1))
+    add(between(m, 16, 70), between(m, 71, 200), window((5, 5), (1, 2), pads=[2, 1, 0, 2]))
+    add(*[between(m, 16, 100)] * 2, window((2, 3), (2, 1), pads=[0, 1, 1, 1]))
+
+
+@case(tiles=["16x32x128", "32x64x64", "64x64x64", "64x64x128w8"])
+def prologues(m):
+    """A map or a norm, and the layer that alone reads it."""
+    for channels in 128, between(m, 16, 300):
+        x = packed(m, m.input((2, channels, *between(m, 2, 9, 2)), random_grid(m)))
+        gate = packed(m, m.input((2, channels, 1, 1), SIGNED))
+        for factor in m.constant(m.sample((channels, 1, 1))), gate:
+
+            def scale(x=x, factor=factor):
+                real = m.dequantize(factor) if factor.grid else factor
+                y = m.clamp(m.binary("mul", m.dequantize(x), real), 0)
+                return m.quantize(y, random_grid(m))
+
+            m.output(packed(m, layer(m, m.group(scale), between(m, 9, 150))))
+    for channels in 192, between(m, 16, 400):
+        shape = 2, between(m, 1, 40), channels
+        x = m.binary("add", m.input(shape), m.input(shape))
+        codes, w = m.quantize(m.layer_norm(x, 2), random_grid(m)), weights(m, (channels, 70), 1)
+        m.output(x, m.group(lambda codes=codes, w=w: m.quantize(m.matmul(codes, w), SIGNED)))
+
+
 @case(seeds=2)
 def grouped_convolutions(m):
     for inputs, outputs in [(1, 1), (1, 2), (4, 4), (16, 32), (between(m, 2, 9), between(m, 2, 9))]:

@@ -53,3 +53,11 @@ def test_reference_is_within_a_step_of_onnx_runtime(name):
 def test_lone_quantize_has_the_bits_of_onnx_runtime():
     for result in CASES["lone_quantize-0"][0]().results:
         np.testing.assert_array_equal(result.value, result.peer)
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+@pytest.mark.parametrize(("name", "layers"), [("inverted_residuals", 5), ("prologues", 4)])
+def test_a_fused_block_is_one_launch(simulate, name, layers, arch):
+    names = [launch["name"] for launch in simulate(f"{name}-32x64x64", arch)[1]]
+    assert sum(name.startswith("conv") for name in names) == layers
+    assert not any(name.startswith("norm") for name in names)

@@ -32,6 +32,9 @@ struct Architecture {
   double getIssueRate() const { return 120 * gigahertz; }
   /// The nanoseconds between two launches of a graph.
   double getLaunchGap() const { return canStartEarly() ? 600 : 1400; }
+  /// Whether conversions between integers and floats take the unit for special
+  /// functions, at a quarter of the rate of arithmetic or less.
+  bool convertsSlowly() const { return capability < 86; }
   bool hasAsyncCopies() const { return capability >= 80; }
   /// Programmatic dependent launch: a kernel starts while the last one runs.
   bool canStartEarly() const { return capability >= 90; }

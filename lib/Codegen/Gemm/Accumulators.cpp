@@ -14,10 +14,9 @@ Value cuda::add(Emitter &emitter, Value lhs, Value rhs) {
                                : emitter.createOrFold<arith::AddIOp>(lhs, rhs);
 }
 
-Accumulators::Accumulators(const GemmBlock &block,
-                           const Architecture &architecture)
+Accumulators::Accumulators(const GemmBlock &block)
     : block(block), emitter(block.emitter), gemm(block.gemm), tile(block.tile),
-      mma(emitter, architecture, gemm.inputElement, gemm.weightElement),
+      mma(emitter, block.architecture, gemm.inputElement, gemm.weightElement),
       sums(tile.getLaneSums(),
            gemm.isInteger() ? emitter.getInt(0) : emitter.getFloat(0)) {
   if (!gemm.weightZeroPoints.empty())

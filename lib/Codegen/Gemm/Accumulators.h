@@ -9,7 +9,7 @@ namespace qfuse::cuda {
 
 class Accumulators {
 public:
-  Accumulators(const GemmBlock &block, const Architecture &architecture);
+  explicit Accumulators(const GemmBlock &block);
 
   /// Adds one round, from the fragments of A and B.
   void multiply(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b);

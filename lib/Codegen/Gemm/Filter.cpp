@@ -59,14 +59,21 @@ static void setCodes(Gemm &gemm, const Filter &filter,
   gemm.weightElement = IntegerType::get(filter.constant.getContext(), 8);
 
   std::vector<int32_t> totals(gemm.columns);
+  std::vector<int64_t> magnitudes(gemm.columns);
   bool fits = true;
   forEachWeight(filter, layout, depth,
                 [&](int64_t column, int64_t from, int64_t to) {
                   int32_t centered = codes[from] - zeroPoints[column];
                   fits &= llvm::isInt<8>(centered);
                   totals[column] += centered;
+                  magnitudes[column] += std::abs(centered);
                   gemm.weights[to] = static_cast<char>(centered);
                 });
+  // A zero point may lie anywhere among the 256 codes.
+  numerics::Storage storage = kernel::getStorage(gemm.inputElement);
+  int64_t reach = std::max(storage.getMax() - gemm.zeroPoint,
+                           gemm.zeroPoint - storage.getMin());
+  gemm.hasSmallSums = reach * *llvm::max_element(magnitudes) <= maxSmallInteger;
   // sum((x - z) * w) = sum(x * w) - z * sum(w), if padding holds z too.
   for (size_t column = 0; gemm.zeroPoint != 0 && column < totals.size();
        ++column)

@@ -8,6 +8,8 @@
 
 namespace qfuse::cuda {
 
+class Prologue;
+
 /// Multiplies a matrix A, which is never stored, by a matrix B. A has a row per
 /// output pixel, holding `tapBytes` of input channels for each tap of its
 /// window. B has a column per output channel. Depths count bytes.
@@ -30,6 +32,8 @@ struct Gemm {
   int32_t zeroPoint = 0;
   /// If given, there is no `input`: the kernel computes these codes itself.
   std::optional<Operands> producer;
+  /// If given, `input` has no buffer: each block first computes its rows.
+  std::shared_ptr<const Prologue> prologue;
 
   /// The number of output channels.
   int64_t columns = 0;
@@ -47,7 +51,11 @@ struct Gemm {
   /// What the input's zero point adds to each column of a constant B; or none.
   std::vector<int32_t> corrections;
 
+  /// Whether no input takes a sum beyond `maxSmallInteger`.
+  bool hasSmallSums = false;
+
   bool isInteger() const { return !llvm::isa<mlir::FloatType>(inputElement); }
+  bool computesRows() const { return producer || prologue; }
   bool usesTensorCores() const { return !inputElement.isF32(); }
   /// Of one product.
   int64_t getRows() const {

@@ -9,11 +9,12 @@ namespace qfuse::cuda {
 
 struct GemmBlock {
   GemmBlock(Emitter &emitter, const Gemm &gemm, const Operands &operands,
-            const Tile &tile, llvm::ArrayRef<View> workspace)
+            const Tile &tile, const Architecture &architecture,
+            llvm::ArrayRef<View> workspace)
       : emitter(emitter), gemm(gemm), operands(operands), tile(tile),
-        workspace(workspace), tiling(gemm, operands, tile),
-        shared(emitter.allocateShared(0)), thread(emitter.getThread()),
-        lane(thread % warpLanes),
+        architecture(architecture), workspace(workspace),
+        tiling(gemm, operands, tile), shared(emitter.allocateShared(0)),
+        thread(emitter.getThread()), lane(thread % warpLanes),
         depthWarp(thread / warpLanes % tile.depthWarps),
         columnWarp(thread / (warpLanes * tile.depthWarps) % tile.columnWarps),
         rowWarp(tile.rowWarps == 1
@@ -63,6 +64,7 @@ struct GemmBlock {
   const Gemm &gemm;
   const Operands &operands;
   const Tile &tile;
+  const Architecture &architecture;
   /// As `emitGemm` takes it.
   llvm::ArrayRef<View> workspace;
   Tiling tiling;

@@ -6,6 +6,7 @@
 #include "Halo.h"
 #include "Im2col.h"
 #include "Patch.h"
+#include "Prologue.h"
 
 #include <numeric>
 
@@ -21,7 +22,7 @@ namespace {
 /// The constants of the columns come as one more step.
 class GemmKernel {
 public:
-  GemmKernel(const GemmBlock &block, const Architecture &architecture);
+  explicit GemmKernel(const GemmBlock &block);
   void emit();
 
 private:
@@ -71,6 +72,8 @@ private:
 
 static std::unique_ptr<ALoader> createALoader(const GemmBlock &block,
                                               Copier &copier) {
+  if (block.gemm.prologue)
+    return block.gemm.prologue->createLoader(block);
   if (block.gemm.producer)
     return std::make_unique<Patch>(block);
   if (block.tile.hasHalo())
@@ -78,11 +81,11 @@ static std::unique_ptr<ALoader> createALoader(const GemmBlock &block,
   return std::make_unique<Im2col>(block, copier);
 }
 
-GemmKernel::GemmKernel(const GemmBlock &block, const Architecture &architecture)
+GemmKernel::GemmKernel(const GemmBlock &block)
     : block(block), emitter(block.emitter), gemm(block.gemm), tile(block.tile),
-      copier(emitter, architecture.hasAsyncCopies()),
-      rows(createALoader(block, copier)), columns(block, copier),
-      sums(block, architecture), steps(block.tiling.steps),
+      copier(emitter, block.architecture.hasAsyncCopies()),
+      rows(createALoader(block, copier)), columns(block, copier), sums(block),
+      steps(block.tiling.steps),
       constantsFollow(columns.getConstantBytes() > 0 && steps >= tile.stages) {
   // Left to guess, ptxas spills a few registers to fit one more block. With
   // this hint it overfills them for a product of floats.
@@ -109,7 +112,7 @@ void GemmKernel::chooseUnroll() {
       fullSteps - tile.stages < 2 * unroll)
     unroll = tile.stages;
   trips = (fullSteps - tile.stages) / unroll;
-  if (trips < 2 || gemm.producer)
+  if (trips < 2 || gemm.computesRows())
     trips = 0;
 }
 
@@ -293,7 +296,7 @@ int64_t cuda::emitGemm(Emitter &emitter, const Operands &operands,
                        const Architecture &architecture,
                        ArrayRef<View> workspace) {
   emitter.threads = tile.getThreads();
-  GemmBlock block(emitter, gemm, operands, tile, workspace);
-  GemmKernel(block, architecture).emit();
+  GemmBlock block(emitter, gemm, operands, tile, architecture, workspace);
+  GemmKernel(block).emit();
   return block.tiling.blocks;
 }

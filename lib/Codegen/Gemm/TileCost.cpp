@@ -2,8 +2,10 @@
 
 #include "TileCost.h"
 
+#include "Codegen/Cost.h"
 #include "Halo.h"
 #include "Patch.h"
+#include "Prologue.h"
 
 using namespace qfuse::cuda;
 using llvm::divideCeilSigned;
@@ -11,7 +13,7 @@ using llvm::divideCeilSigned;
 /// The bytes that one step copies from L2 to shared memory. A narrow copy costs
 /// as much as a whole chunk.
 static int64_t countCopiedBytes(const Tile &tile, const Gemm &gemm) {
-  int64_t rows = gemm.producer    ? 0
+  int64_t rows = gemm.computesRows() ? 0
                  : tile.hasHalo() ? HaloLayout(gemm, tile).countPasses(tile) *
                                         tile.getThreads()
                                   : tile.rows * tile.depth / gemm.granule;
@@ -21,15 +23,18 @@ static int64_t countCopiedBytes(const Tile &tile, const Gemm &gemm) {
 double qfuse::cuda::estimateCost(const Tile &tile, const Gemm &gemm,
                                  const Operands &operands,
                                  const Architecture &architecture) {
-  // What one multiprocessor does in a nanosecond: bytes from L2 and from shared
-  // memory, a thread's instructions, and bytes of floats through FMA units.
-  constexpr double copyRate = 60, sharedRate = 210, issueRate = 170,
-                   floatRate = 800;
-  // Nanoseconds of a round trip to L2, and of a step's barrier.
-  constexpr double latency = 300, perStep = 16;
-  constexpr double prologueInstructions = 120;
+  // What one multiprocessor does in a nanosecond: bytes from shared memory, and
+  // bytes of floats through FMA units.
+  constexpr double sharedRate = 210, floatRate = 800;
+  // The nanoseconds of a step's barrier.
+  constexpr double perStep = 16;
+  constexpr double setUpInstructions = 120;
 
   Tiling tiling(gemm, operands, tile);
+  double copyRate = getCopyRate(tiling.blocks, architecture),
+         issueRate = architecture.getIssueRate();
+  Prologue::Cost prologue =
+      gemm.prologue ? gemm.prologue->getCost(gemm, tile) : Prologue::Cost{};
   double area = tile.rows * tile.columns,
          depth = static_cast<double>(tiling.depth) / tile.splits;
   double copied = countCopiedBytes(tile, gemm) * depth / tile.depth;
@@ -51,13 +56,16 @@ double qfuse::cuda::estimateCost(const Tile &tile, const Gemm &gemm,
       (operands.epilogue ? operands.epilogue->getOperations().size() : 1) /
       issueRate;
   double work = loop + epilogue / 2 +
-                prologueInstructions * tile.getThreads() / issueRate;
+                setUpInstructions * tile.getThreads() / issueRate +
+                std::hypot(prologue.instructions / issueRate,
+                           prologue.copiedBytes / copyRate);
 
   // Partial sums are stored, fenced, counted, fenced and loaded.
   double trips =
-      1 + (tile.splits > 1 ? 5 : 0) +
+      1 + prologue.trips + (tile.splits > 1 ? 5 : 0) +
       std::max<double>(tiling.steps - tile.stages, 0) / (tile.stages - 1) / 2;
-  double wait = trips * latency + tiling.steps * perStep + epilogue;
+  double wait = trips * l2Latency + tiling.steps * perStep + epilogue +
+                prologue.instructions / issueRate / 2;
   int64_t turns = divideCeilSigned(tiling.blocks, architecture.multiprocessors);
   return turns * work + divideCeilSigned(turns, tile.residentBlocks) * wait;
 }

@@ -4,6 +4,7 @@
 
 #include "Halo.h"
 #include "Patch.h"
+#include "Prologue.h"
 #include "TileCost.h"
 #include "qfuse/Conversion/GPU/Passes.h"
 #include "llvm/ADT/StringExtras.h"
@@ -88,8 +89,9 @@ std::string Tile::getName() const {
 }
 
 Tiling::Tiling(const Gemm &gemm, const Operands &operands, const Tile &tile)
-    : rowTiles(gemm.producer ? Patch::countTiles(gemm)
-                             : divideCeilSigned(gemm.getRows(), tile.rows)),
+    : rowTiles(gemm.prologue   ? gemm.prologue->countRowTiles(gemm, tile)
+               : gemm.producer ? Patch::countTiles(gemm)
+                               : divideCeilSigned(gemm.getRows(), tile.rows)),
       columnTiles(divideCeilSigned(operands.getColumns(), tile.columns)),
       depth(tile.hasHalo()
                 ? llvm::alignTo(gemm.tapBytes, tile.getSliceBytes()) * tile.taps
@@ -101,9 +103,10 @@ std::string cuda::describeProblem(const Gemm &gemm, const Operands &operands) {
   auto [height, width] = gemm.windowAxes;
   return llvm::formatv(
       "{0}{1}-{2}x{3}x{4}-{5}x{6}x{7}s{8}b{9}-{10}to{11}",
-      gemm.producer ? "patch"
-      : gemm.factor ? "views"
-                    : "weights",
+      gemm.prologue   ? gemm.prologue->getName()
+      : gemm.producer ? "patch"
+      : gemm.factor   ? "views"
+                      : "weights",
       gemm.isInteger() ? 8 : gemm.inputElement.getIntOrFloatBitWidth(),
       gemm.getNumProducts(), gemm.getRows(), gemm.columns, height.taps,
       width.taps, gemm.tapBytes, width.stride, gemm.bundleColumns,
@@ -140,9 +143,9 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
 }
 
 static int64_t getStageBytes(const Tile &tile, const Gemm &gemm) {
-  int64_t rows = tile.hasHalo()  ? HaloLayout(gemm, tile).getStageBytes()
-                 : gemm.producer ? 0
-                                 : tile.rows * tile.depth;
+  int64_t rows = tile.hasHalo()        ? HaloLayout(gemm, tile).getStageBytes()
+                 : gemm.computesRows() ? 0
+                                       : tile.rows * tile.depth;
   return rows + tile.columns * tile.depth;
 }
 
@@ -155,6 +158,8 @@ static int64_t getSharedBytes(const Tile &tile, const Gemm &gemm,
     bytes += (operands.columnExtras.size() + 2) * tile.columns * 4;
   if (gemm.producer)
     bytes += 4 * Patch::countPixels(gemm) + allBanksBytes;
+  if (gemm.prologue)
+    bytes += gemm.prologue->getSharedBytes(gemm, tile);
   int64_t exchanged = tile.rows * tile.columns * tile.depthWarps * 4;
   return std::max(bytes, tile.depthWarps > 1 ? exchanged : 0);
 }
@@ -176,8 +181,12 @@ static void shareRegisters(Tile &tile, const Gemm &gemm,
   // Padding that is not zero takes a store, and its address, beside each copy.
   if (!tile.hasHalo() && !gemm.isUniform(tile.depth))
     rest += gemm.zeroPoint ? 48 : 16;
+  // A prologue runs while there are no sums yet.
+  constexpr int64_t prologueRegisters = 168;
   auto countBlocks = [&](int64_t rounds) {
-    int64_t registers = std::min(sums + rounds * fragments + rest, most);
+    int64_t registers =
+        std::clamp<int64_t>(sums + rounds * fragments + rest,
+                            gemm.prologue ? prologueRegisters : 0, most);
     return std::min({tile.residentBlocks, mostBlocks,
                      allRegisters / tile.getThreads() / registers});
   };
@@ -195,14 +204,17 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
                                  const Operands &operands,
                                  const Architecture &architecture) {
   bool isAsync = architecture.hasAsyncCopies();
-  if (tile.splits > 1 && (gemm.producer || gemm.factor ||
+  if (tile.splits > 1 && (gemm.computesRows() || gemm.factor ||
                           gemm.getDepth() % (tile.depth * tile.splits) != 0))
     return std::nullopt;
   if (gemm.bundleColumns % tile.columns != 0)
     return std::nullopt;
 
   int64_t passes = 0;
-  if (tile.hasHalo()) {
+  if (gemm.prologue) {
+    if (tile.hasHalo() || !gemm.prologue->accepts(gemm, tile))
+      return std::nullopt;
+  } else if (tile.hasHalo()) {
     if (!HaloLayout::accepts(gemm) ||
         tile.depth >
             static_cast<int64_t>(llvm::alignTo(gemm.tapBytes, mmaDepth)))
@@ -239,6 +251,8 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
     // A block that has a multiprocessor to itself takes half of its shared
     // memory. The other half is for a block of the next launch.
     constexpr int64_t maxStages = 12;
+    if (gemm.prologue)
+      available -= 2 * gemm.prologue->getSharedBytes(gemm, tile);
     tile.stages =
         std::clamp((available / 2 - 4096) / stageBytes, tile.stages, maxStages);
   }
@@ -276,13 +290,16 @@ mlir::LogicalResult TileChooser::prefer(llvm::StringRef choice,
   return mlir::success();
 }
 
-Tile TileChooser::choose(const Gemm &gemm, const Operands &operands,
-                         llvm::StringRef given) const {
+std::optional<Tile> TileChooser::choose(const Gemm &gemm,
+                                        const Operands &operands,
+                                        llvm::StringRef given) const {
   std::vector<Tile> tiles;
   for (const Tile &candidate : getAllTiles())
     if (auto tile = adapt(candidate, gemm, operands, architecture))
       tiles.push_back(*tile);
-  assert(!tiles.empty() && "the small tiles take every product");
+  assert((gemm.prologue || !tiles.empty()) && "small tiles take every product");
+  if (tiles.empty())
+    return std::nullopt;
   std::string wanted = given.str();
   if (wanted.empty())
     wanted = preferred.lookup(describeProblem(gemm, operands));

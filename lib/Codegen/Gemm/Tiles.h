@@ -93,9 +93,9 @@ public:
   mlir::LogicalResult prefer(llvm::StringRef choice, mlir::Location location);
 
   /// The tile called `given` if it fits, or else the preferred one, or else the
-  /// one with the lowest estimated cost.
-  Tile choose(const Gemm &gemm, const Operands &operands,
-              llvm::StringRef given = "") const;
+  /// one with the lowest estimated cost. Only a prologue can leave none.
+  std::optional<Tile> choose(const Gemm &gemm, const Operands &operands,
+                             llvm::StringRef given = "") const;
 
   bool isPreferred(llvm::StringRef name) const {
     return !name.empty() && name == preferred.lookup("");

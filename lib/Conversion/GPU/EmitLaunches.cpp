@@ -80,6 +80,7 @@ LogicalResult cuda::emitLaunches(func::FuncOp host,
       // locations.
       auto emitter = std::make_unique<Emitter>(
           UnknownLoc::get(host.getContext()), architecture.canStartEarly());
+      emitter->convertsSlowly = architecture.convertsSlowly();
       int64_t blocks = task->emit(
           *emitter, llvm::map_to_vector<3>(op.getWorkspace(), [](Value buffer) {
             return View::get(buffer);

@@ -70,10 +70,12 @@ void BufferAssigner::readChannels(TaskBuilder &task, Operation *op,
   Value input = op->getOperand(0);
   std::optional<View> halves = places.getHalves(input);
   View view = halves ? *halves : tensors.getView(input);
+  // A prologue copies whole chunks.
+  bool canRead = isInner(op)
+                     ? view.getAccessWidth(axis, chunkBytes) == chunkBytes
+                     : Gemm::canRead(view, axis);
   task.read(op->getOpOperand(0),
-            Gemm::canRead(view, axis)
-                ? view
-                : tensors.relayOut(input, view, axis, op->getLoc()));
+            canRead ? view : tensors.relayOut(input, view, axis, op->getLoc()));
 }
 
 void BufferAssigner::readLayerInput(TaskBuilder &task, Operation *layer,

@@ -18,6 +18,15 @@ bool cuda::isLayer(Operation *op) {
   return isa<kernel::ConvOp, kernel::ConvTransposeOp, kernel::MatMulOp>(op);
 }
 
+bool cuda::isColumnConstant(Value extra, Operation *op, unsigned axis) {
+  View view = View::layOut(extra.getType(), std::nullopt);
+  int own =
+      axis + view.getRank() - getExtents(op->getResult(0).getType()).size();
+  return extra.getDefiningOp<ConstantOp>() && own >= 0 && view.shape[own] > 1 &&
+         view.getElementBytes() == 4 &&
+         view.getSpanBytes() == 4 * view.shape[own];
+}
+
 bool cuda::hasPackedWeight(Operation *layer) {
   auto weight = layer->getOperand(1).getDefiningOp<ConstantOp>();
   return weight &&

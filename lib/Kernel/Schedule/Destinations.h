@@ -64,7 +64,10 @@ private:
 
 /// Whether `op` is a convolution or a matrix product.
 bool isLayer(mlir::Operation *op);
-/// Whether the weight of such an op is packed at compile time.
+/// Whether the extra input `extra` is a constant with one word for each index
+/// along `axis` of `op`, which can be packed with the weights.
+bool isColumnConstant(mlir::Value extra, mlir::Operation *op, unsigned axis);
+/// Whether the weight of a layer is packed at compile time.
 bool hasPackedWeight(mlir::Operation *layer);
 
 } // namespace qfuse::cuda

@@ -125,9 +125,8 @@ void Tensors::readExtraInputs(TaskBuilder &task, kernel::KernelOpInterface op,
     View view = View::layOut(use.get().getType(), std::nullopt);
     int packed = axis + view.getRank() - shape.size();
     bool varies = packed >= 0 && view.shape[packed] > 1;
-    if (constant && keepsColumns && varies &&
-        view.getSpanBytes() == 4 * view.shape[packed] &&
-        view.getElementBytes() == 4 && numColumnExtras++ < maxColumnExtras)
+    if (keepsColumns && isColumnConstant(use.get(), op, axis) &&
+        numColumnExtras++ < maxColumnExtras)
       continue;
     view = constant ? program.addConstant(
                           constant, varies ? std::optional<unsigned>(packed)

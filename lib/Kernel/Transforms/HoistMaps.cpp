@@ -71,22 +71,18 @@ static Value undo(ImplicitLocOpBuilder &builder, Operation *view, Value extra) {
                              reshape(builder, extra, shape), inverse);
 }
 
-/// map(view(x)) -> view(map(x)). Returns whether it has moved.
-static bool hoistOverView(MapOp map) {
-  if (!llvm::all_of(map->getResults(), isPlain))
-    return false;
-  auto isCrossed = [&](Value input) {
-    Operation *view = input.getDefiningOp();
-    return isa_and_present<ReshapeOp, TransposeOp>(view) &&
-           getType(input).getShape() == getType(map->getResult(0)).getShape() &&
-           leadsToKernel(input) &&
-           llvm::all_of(map.getExtraInputs(),
-                        [&](Value extra) { return canUndo(view, extra); });
-  };
-  auto crossed = llvm::find_if(map.getExtraInputs(), isCrossed);
-  if (crossed == map.getExtraInputs().end())
-    return false;
-  Operation *view = (*crossed).getDefiningOp();
+static bool canCross(MapOp map, Value input) {
+  Operation *view = input.getDefiningOp();
+  return isa_and_present<ReshapeOp, TransposeOp>(view) &&
+         llvm::all_of(map->getResults(), isPlain) &&
+         getType(input).getShape() == getType(map->getResult(0)).getShape() &&
+         leadsToKernel(input) &&
+         llvm::all_of(map.getExtraInputs(),
+                      [&](Value extra) { return canUndo(view, extra); });
+}
+
+/// map(view(x)) -> view(map(x)).
+static void hoistOverView(MapOp map, Operation *view) {
   ImplicitLocOpBuilder builder(view->getLoc(), map);
   for (OpOperand &use : map->getOpOperands())
     use.set(undo(builder, view, use.get()));
@@ -100,7 +96,6 @@ static bool hoistOverView(MapOp map) {
     copy->setOperand(0, result);
   }
   view->erase();
-  return true;
 }
 
 /// The one map that reads `part` and nothing else, and gives 8-bit codes.
@@ -211,9 +206,16 @@ static MapOp hoistOverSplit(SplitOp split) {
   return whole;
 }
 
+/// Follows one input only: the others get views, which would lead it back.
 static void hoistAsFarAsPossible(MapOp map) {
-  while (map && hoistOverView(map)) {
-  }
+  if (!map)
+    return;
+  auto *followed = llvm::find_if(map->getOpOperands(), [&](OpOperand &use) {
+    return canCross(map, use.get());
+  });
+  while (followed != map->getOpOperands().end() &&
+         canCross(map, followed->get()))
+    hoistOverView(map, followed->get().getDefiningOp());
 }
 
 void kernel::hoistMaps(Block &body) {

@@ -66,3 +66,17 @@ func.func @into_a_gather(%x: tensor<8xf32>, %i: tensor<3xi64>) -> tensor<3xf32> 
   %3 = qfuse.math exp %2 : (tensor<3xf32>) -> tensor<3xf32>
   return %3 : tensor<3xf32>
 }
+
+// The view that the other input gets does not lead the map back down.
+// CHECK-LABEL: func @between_two_kernels
+// CHECK:         qkernel.matmul
+// CHECK:         qkernel.matmul
+// CHECK:           arith.mulf
+// CHECK-NOT:     qkernel.map
+func.func @between_two_kernels(%x: !x, %y: tensor<4x4xf32>, %w: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = qfuse.matmul %y, %w : (tensor<4x4xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+  %1 = qfuse.matmul %x, %y : (!x, tensor<4x4xf32>) -> !x
+  %2 = qfuse.transpose %1 permutation [1, 0] : !x to tensor<4x2xf32>
+  %3 = qfuse.mul %2, %0 : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+  return %3 : tensor<4x2xf32>
+}

@@ -153,6 +153,18 @@ static nb::tuple run(Session &self, const Arrays &arrays, bool profiled) {
   return nb::make_tuple(results, profiled ? profile.toJson() : "");
 }
 
+static nb::list check(Session &self, const Arrays &arrays, Session &reference) {
+  std::vector<runtime::Input> inputs = self.describe(arrays);
+  nb::list launches;
+  for (const runtime::LaunchCheck &launch :
+       self.use([&] { return self.session.check(inputs, reference.session); }))
+    launches.append(
+        nb::make_tuple(nb::bytes(launch.kernel.data(), launch.kernel.size()),
+                       nb::bytes(launch.label.data(), launch.label.size()),
+                       launch.written, launch.different, launch.wrong));
+  return launches;
+}
+
 static DeviceMemory allocate(Session &self, size_t plan, size_t output,
                              uintptr_t stream) {
   const runtime::Tensor &tensor = self.session.outputs(plan).at(output);
@@ -213,6 +225,7 @@ void qfuse::bindRuntime(nb::module_ &module) {
       .def("wait",
            [](Session &self) { self.use([&] { self.session.wait(); }); })
       .def("run", run)
+      .def("check", check)
       .def("time",
            [](Session &self, const Arrays &arrays, unsigned repeats) {
              return self.use([&, inputs = self.describe(arrays)] {

@@ -25,11 +25,12 @@ double cuda::countInstructions(Operation *op) {
     if (auto loop = dyn_cast<scf::ForOp>(scalar))
       count +=
           *getConstantIntValue(loop.getUpperBound()) * countInstructions(loop);
-    else if (isa<arith::DivFOp>(scalar))
+    // Behind a norm, a product stands in for a division.
+    else if (isa<arith::DivFOp>(scalar) && !isa<kernel::NormalizeOp>(op))
       count += 8;
     else if (isa<kernel::RoundOp, arith::SIToFPOp>(scalar))
       count += 3;
-    else if (!isa<arith::ConstantOp>(scalar))
+    else if (!isa<arith::ConstantOp, kernel::YieldOp>(scalar))
       ++count;
   }
   return count;

@@ -44,7 +44,8 @@ LogicalResult GrowingEngine::add(ModuleOp module, const CompileOptions &given) {
 
 Error GrowingEngine::write(StringRef output, Report &report) const {
   for (auto [kind, launch] : llvm::zip_equal(info.launches, engine->launches))
-    report.launches.push_back({kind.family, launch.label, kind.onTensorCores});
+    report.launches.push_back(
+        {kind.family, launch.label, kind.onTensorCores, kind.estimate / 1e3});
   if (!info.ptxasFailure.empty())
     report.refusals.push_back(
         {"assemble:ptxas", "compile", "refused",

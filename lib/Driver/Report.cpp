@@ -29,6 +29,7 @@ static void write(json::OStream &os, const Report::Launch &launch) {
   os.attribute("family", launch.family);
   os.attribute("label", toText(launch.label));
   os.attribute("tensor_cores", launch.onTensorCores);
+  os.attribute("estimated_us", launch.microseconds);
 }
 
 static void write(json::OStream &os, const Report::Output &output) {

@@ -3,7 +3,7 @@
 include(Outputs.cmake)
 qfuse_add_library(QFuseRuntime
   Bytes.cpp
-  Context.cpp
+  Compare.cpp Context.cpp
   CudaDriver.cpp
   Engine.cpp
   EngineFile.cpp

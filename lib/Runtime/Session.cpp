@@ -2,6 +2,7 @@
 
 #include "qfuse/Runtime/Session.h"
 
+#include "Compare.h"
 #include "Pool.h"
 
 #include <algorithm>
@@ -188,6 +189,43 @@ public:
     return results;
   }
 
+  /// The arena after `work`, if it was `before`.
+  std::vector<uint8_t> apply(std::span<const uint8_t> before, auto work) {
+    cuda::Context::Scope scope(context);
+    context.switchTo();
+    context.upload(arena, before, "the arena");
+    work();
+    std::vector<uint8_t> after(before.size());
+    context.download(after, arena, "the arena");
+    context.synchronize();
+    return after;
+  }
+
+  std::vector<LaunchCheck> check(std::span<const Input> given,
+                                 Impl &reference) {
+    const BoundPlan &own = plans[findPlan(given)],
+                    &other = reference.plans[reference.findPlan(given)];
+    if (arenaBytes != reference.arenaBytes ||
+        own.launches.size() != other.launches.size())
+      fail("the reference runs another engine");
+    std::vector<uint8_t> state =
+        reference.apply(std::vector<uint8_t>(arenaBytes),
+                        [&] { reference.upload(other, given); });
+    std::vector<LaunchCheck> checks;
+    for (size_t i = 0; i < own.launches.size(); ++i) {
+      std::vector<uint8_t> actual =
+          apply(state, [&] { context.launch(own.launches[i]); });
+      std::vector<uint8_t> expected = reference.apply(
+          state, [&] { reference.context.launch(other.launches[i]); });
+      LaunchCheck &check =
+          checks.emplace_back(compareArenas(state, actual, expected));
+      check.kernel = own.launches[i].launch.kernel;
+      check.label = own.launches[i].launch.label;
+      state = std::move(expected);
+    }
+    return checks;
+  }
+
   double time(std::span<const Input> given, unsigned repeats) {
     cuda::Context::Scope scope(context);
     context.switchTo();
@@ -346,6 +384,11 @@ void Session::awaitDevice() {
 std::vector<Output> Session::run(std::span<const Input> inputs,
                                  Profile *profile) {
   return impl->run(inputs, profile);
+}
+
+std::vector<LaunchCheck> Session::check(std::span<const Input> inputs,
+                                        Session &reference) {
+  return impl->check(inputs, *reference.impl);
 }
 
 bool Session::enqueue(std::span<const Input> inputs,

@@ -6,7 +6,7 @@ from types import ModuleType
 from qfuse._api import calibrate, compile, diff, explain, optimize, quantize
 from qfuse._core import DataError, DeviceError, Error, ModelError
 from qfuse._core import version as __version__
-from qfuse._engine import DeviceArray, Engine, Result, run
+from qfuse._engine import DeviceArray, Engine, LaunchCheck, Result, check, run
 from qfuse._explanation import Difference, Explanation, Finding, Step
 from qfuse._histogram import Histogram, search_range
 from qfuse._images import Images
@@ -27,6 +27,7 @@ __all__ = [
     "Histogram",
     "Images",
     "Launch",
+    "LaunchCheck",
     "Layer",
     "ModelError",
     "Output",
@@ -35,6 +36,7 @@ __all__ = [
     "Step",
     "__version__",
     "calibrate",
+    "check",
     "compile",
     "diff",
     "explain",

@@ -179,6 +179,7 @@ def _run(args: argparse.Namespace) -> None:
                 raise qfuse.Error("give each input once, as --input NAME=FILE")
             inputs[key] = array
     with writing([args.output, args.profile], [args.engine, *paths]) as (output, profile):
+        checks = qfuse.check(args.engine, inputs) if args.check else None
         result = qfuse.run(args.engine, inputs, output, device=args.device, profile=profile)
     print(
         "Ran on the PTX simulator, not on a GPU."
@@ -188,6 +189,19 @@ def _run(args: argparse.Namespace) -> None:
     for name, array in result.outputs.items():
         print(printable(f"  {name}: {array.dtype} {list(array.shape)}"))
     print(f"Wrote {args.output}.")
+    if checks is not None:
+        _print_checks(checks)
+
+
+def _print_checks(launches: list[qfuse.LaunchCheck]) -> None:
+    same = sum(not launch.different for launch in launches)
+    print(f"{same} of {len(launches)} launches have the simulator's bits.")
+    for index, launch in enumerate(launches):
+        if launch.different:
+            counts = f"{launch.different} of {launch.written} words differ, {launch.wrong} widely"
+            print(printable(f"  {index} {launch.kernel} ({launch.label}): {counts}"))
+    if wrong := sum(launch.wrong > 0 for launch in launches):
+        raise qfuse.Error(f"the GPU and the simulator disagree on {wrong} of the launches")
 
 
 def _add_data_options(sub: argparse.ArgumentParser) -> None:
@@ -253,7 +267,12 @@ def _add_recipe_options(sub: argparse.ArgumentParser) -> None:
 
 def _add_engine_options(sub: argparse.ArgumentParser) -> None:
     group = sub.add_argument_group("engine")
-    group.add_argument("--arch", default="sm_80", help="sm_75 or later; by default sm_80")
+    group.add_argument(
+        "--arch",
+        "--gpu",
+        default="sm_80",
+        help="sm_75 or later, or a card such as t4, a100, l4, orin or h100; by default sm_80",
+    )
     group.add_argument(
         "--float16", action="store_true", help="run float layers on half-precision tensor cores"
     )
@@ -385,6 +404,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--device", choices=["auto", "gpu", "sim"], default="auto")
     run.add_argument("--profile", metavar="P.json", help="write what each launch cost")
+    run.add_argument(
+        "--check", action="store_true", help="compare the GPU with the simulator, launch by launch"
+    )
     return parser
 
 

@@ -183,3 +183,27 @@ def run(
         if json is not None:
             write_text(json, costs)
     return Result(outputs, session.device, session.simulated)
+
+
+@dataclass(frozen=True)
+class LaunchCheck:
+    """How one launch differs between a GPU and the simulator, in 4-byte words."""
+
+    kernel: str
+    label: str
+    written: int
+    different: int
+    wrong: int
+    """Those that differ by more than approximate instructions explain."""
+
+
+def check(
+    engine: StrPath, inputs: NDArray[Any] | Mapping[str, NDArray[Any]]
+) -> list[LaunchCheck]:
+    """Run each launch of `engine` on the GPU and on the simulator, from the same memory."""
+    arrays = [(name, _to_host_array(given)) for name, given in _by_name(inputs).items()]
+    launches = _core.Session(engine, "gpu").check(arrays, _core.Session(engine, "sim"))
+    return [
+        LaunchCheck(kernel.decode(), label.decode(errors="replace"), written, different, wrong)
+        for kernel, label, written, different, wrong in launches
+    ]

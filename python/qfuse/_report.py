@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any, Literal
 
 JUDGED_ON = {
@@ -49,6 +50,8 @@ class Launch:
     family: str
     label: str
     tensor_cores: bool
+    estimated_us: float
+    """By the cost model, not by a clock."""
 
 
 @dataclass(frozen=True)
@@ -233,6 +236,11 @@ def _summarize(report: Report) -> Iterator[str]:
     yield f"{'float layers':21}{before.float_anchors} -> {after.float_anchors} of {after.anchors}"
     if report.launches:
         yield f"{'on tensor cores':21}{sum(k.tensor_cores for k in report.launches)} launches"
+        total = sum(launch.estimated_us for launch in report.launches)
+        yield f"{'estimated time':21}{total:.0f} us, by the cost model. The costliest launches:"
+        for launch in sorted(report.launches, key=lambda each: -each.estimated_us)[:3]:
+            nodes = shorten(launch.label, 70, placeholder=" ...")
+            yield f"{launch.estimated_us:23.1f} us  {launch.family}  {nodes}".rstrip()
 
     if lossy := [edit for edit in report.edits if edit.kind == "requantizing"]:
         yield ""

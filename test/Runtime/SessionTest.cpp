@@ -5,6 +5,7 @@
 #include "ErrorOf.h"
 #include "SampleEngine.h"
 
+#include <cstring>
 #include <dlfcn.h>
 #include <thread>
 
@@ -48,6 +49,26 @@ TEST(Session, RunsAgainWithNewInputsFromAnyThread) {
     outputs = session.run(std::array{input("x", tens), input("shift", ones)});
   }).join();
   EXPECT_EQ(valuesOf(outputs[0]), (Floats{11, 21, 31, 41, 51, 61}));
+}
+
+/// The checks of a device on which the first weight is `first`, and not 1.
+std::vector<LaunchCheck> checkWithWeight(float first) {
+  Engine engine = sampleEngine();
+  Session reference(engine, onSimulator);
+  std::memcpy(&engine.weights[sizeof first], &first, sizeof first);
+  return Session(engine, onSimulator).check(goodInputs, reference);
+}
+
+TEST(Session, ChecksEachLaunchAgainstAReference) {
+  auto count = [](const LaunchCheck &check) {
+    return std::array{check.written, check.different, check.wrong};
+  };
+  using Counts = std::array<uint64_t, 3>;
+  ASSERT_EQ(checkWithWeight(1).size(), 2U);
+  EXPECT_EQ(checkWithWeight(1)[1].label, "second");
+  EXPECT_EQ(count(checkWithWeight(1)[1]), (Counts{6, 0, 0}));
+  EXPECT_EQ(count(checkWithWeight(1.00001F)[1]), (Counts{6, 1, 0}));
+  EXPECT_EQ(count(checkWithWeight(1.3F)[0]), (Counts{6, 1, 1}));
 }
 
 TEST(Session, OutlivesAnotherOnTheSameDevice) {

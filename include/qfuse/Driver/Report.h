@@ -78,6 +78,8 @@ struct Report : Judgement {
   struct Launch {
     std::string family, label;
     bool onTensorCores = false;
+    /// By the cost model.
+    double microseconds = 0;
   };
 
   std::string target;

@@ -48,6 +48,14 @@ struct Output {
   std::vector<uint8_t> data;
 };
 
+/// How one launch differs between two devices.
+struct LaunchCheck {
+  std::string kernel, label;
+  /// Of the 4-byte words that either device changed: all, those that differ at
+  /// all, and those that differ by more than approximate instructions explain.
+  uint64_t written = 0, different = 0, wrong = 0;
+};
+
 /// An engine loaded on a device. Any thread may use a session, one at a time.
 /// Every failure is an `Error`.
 class Session {
@@ -82,6 +90,11 @@ public:
   /// and measures each.
   std::vector<Output> run(std::span<const Input> inputs,
                           Profile *profile = nullptr);
+
+  /// Runs each launch here and on `reference`, a session of the same engine, on
+  /// what the earlier launches have left in `reference`.
+  std::vector<LaunchCheck> check(std::span<const Input> inputs,
+                                 Session &reference);
 
   /// Queues one inference on `stream`, a `CUstream`, and returns at once. The
   /// outputs go to the device addresses in `outputs`. Inferences run in the

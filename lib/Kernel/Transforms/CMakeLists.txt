@@ -4,6 +4,7 @@ qfuse_add_library(QFuseKernelTransforms
   GenericBuilder.cpp
   HoistMaps.cpp
   Interpreter.cpp
+  JoinSlices.cpp
   MergeMaps.cpp
   NestConcats.cpp
   SplitVolumes.cpp

@@ -23,7 +23,8 @@ static RankedTensorType getType(Value tensor) {
 
 static bool isPlain(Value tensor) {
   Grid grid = Grid::of(tensor);
-  return getType(tensor).hasStaticShape() && (!grid || grid.isPerTensor());
+  return getType(tensor).hasStaticShape() &&
+         getType(tensor).getNumElements() > 0 && (!grid || grid.isPerTensor());
 }
 
 /// Whether `value` is a view of a kernel's result, or of a part of it, that has
@@ -38,31 +39,76 @@ static bool leadsToKernel(Value value) {
   return false;
 }
 
+static bool isViewOfConstant(Value value) {
+  Operation *op = value.getDefiningOp();
+  return isa_and_present<kernel::GatherOp, ReshapeOp, TransposeOp>(op)
+             ? isViewOfConstant(op->getOperand(0))
+             : isa_and_present<ConstantOp>(op);
+}
+
+/// The fewest last axes of the result of `reshape` that hold all those on which
+/// `extra` varies and are made from last axes of its input, and those.
+static std::pair<ArrayRef<int64_t>, ArrayRef<int64_t>>
+findLastAxes(Operation *reshape, Value extra) {
+  ArrayRef<int64_t> to = getType(reshape->getResult(0)).getShape(),
+                    from = getType(reshape->getOperand(0)).getShape();
+  size_t numTo = getType(extra)
+                     .getShape()
+                     .drop_while([](int64_t extent) { return extent == 1; })
+                     .size(),
+         numFrom = 0;
+  while (int64_t lead = llvm::product_of(to.take_back(numTo)) -
+                        llvm::product_of(from.take_back(numFrom)))
+    ++(lead > 0 ? numFrom : numTo);
+  return {to.take_back(numTo), from.take_back(numFrom)};
+}
+
+static bool keepsShape(Operation *view) {
+  return isa<ReshapeOp>(view) && getType(view->getOperand(0)).getShape() ==
+                                     getType(view->getResult(0)).getShape();
+}
+
 /// Whether `extra`, which broadcasts to the result of `view`, has a form that
-/// broadcasts to its input.
+/// broadcasts to its input. A constant may be repeated for that.
 static bool canUndo(Operation *view, Value extra) {
-  ArrayRef<int64_t> own = getType(extra).getShape(),
-                    from = getType(view->getOperand(0)).getShape();
-  return isPlain(extra) &&
-         (isa<TransposeOp>(view) ||
-          own == getType(view->getResult(0)).getShape() ||
-          llvm::product_of(own) == 1 ||
-          (!from.empty() && llvm::product_of(own) == own.back() &&
-           own.back() == from.back()));
+  constexpr int64_t maxRepeated = 1 << 14;
+  if (!isPlain(extra) || isa<TransposeOp>(view) || keepsShape(view))
+    return isPlain(extra);
+  int64_t count = llvm::product_of(findLastAxes(view, extra).first);
+  return count == getType(extra).getNumElements() ||
+         (count <= maxRepeated && isViewOfConstant(extra));
+}
+
+/// `extra` with all of `shape`, to which it broadcasts.
+static Value repeat(ImplicitLocOpBuilder &builder, Value extra,
+                    ArrayRef<int64_t> shape) {
+  RankedTensorType type = getType(extra);
+  if (type.getNumElements() == llvm::product_of(shape))
+    return extra;
+  Shape own(type.getShape().take_back(shape.size()));
+  own.insert(own.begin(), shape.size() - own.size(), 1);
+  SmallVector<Attribute> indices;
+  for (auto [has, wanted] : llvm::zip_equal(own, shape))
+    indices.push_back(
+        builder.getDenseI64ArrayAttr(Shape(has == wanted ? 0 : wanted)));
+  return kernel::GatherOp::create(builder, type.clone(shape),
+                                  reshape(builder, extra, own),
+                                  builder.getArrayAttr(indices));
 }
 
 static Value undo(ImplicitLocOpBuilder &builder, Operation *view, Value extra) {
   if (extra == view->getResult(0))
     return view->getOperand(0);
+  if (keepsShape(view))
+    return extra;
   RankedTensorType type = getType(extra), whole = getType(view->getResult(0));
   auto transpose = dyn_cast<TransposeOp>(view);
   if (type.getNumElements() == 1)
     return reshape(builder, extra, {});
-  if (!transpose)
-    return type.getShape() == whole.getShape()
-               ? reshape(builder, extra,
-                         getType(view->getOperand(0)).getShape())
-               : reshape(builder, extra, type.getShape().back());
+  if (!transpose) {
+    auto [to, from] = findLastAxes(view, extra);
+    return reshape(builder, repeat(builder, extra, to), from);
+  }
   Shape shape(whole.getRank() - type.getRank(), 1),
       inverse = invertPermutationVector(transpose.getPermutation());
   llvm::append_range(shape, type.getShape());
@@ -219,6 +265,7 @@ static void hoistAsFarAsPossible(MapOp map) {
 }
 
 void kernel::hoistMaps(Block &body) {
+  joinSlices(body);
   llvm::for_each(llvm::to_vector(body.getOps<MapOp>()), hoistAsFarAsPossible);
   // A quantizer has joined the product before it only once both are above the
   // views.

@@ -12,6 +12,11 @@ namespace qfuse::kernel {
 /// Erases the ops of `body` that make tensors which nothing reads.
 void eraseDeadOps(mlir::Block &body);
 
+/// Turns the gathers that cut one tensor into adjacent parts into a split. A
+/// map of that tensor alone, of which one part is read, first moves below its
+/// gather.
+void joinSlices(mlir::Block &body);
+
 /// `value` in another shape, if it has not that one already.
 mlir::Value reshape(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                     llvm::ArrayRef<int64_t> shape);

@@ -80,3 +80,27 @@ func.func @between_two_kernels(%x: !x, %y: tensor<4x4xf32>, %w: tensor<4x2xf32>)
   %3 = qfuse.mul %2, %0 : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
   return %3 : tensor<4x2xf32>
 }
+
+// CHECK-LABEL: func @above_slices_of_heads
+// CHECK:         dense<[0, 0, 3, 3]>
+// CHECK:         qkernel.matmul {{.*}} -> tensor<2x4xi8>
+// CHECK-NOT:     qkernel.map
+!heads = tensor<2x2x2xf32>
+func.func @above_slices_of_heads(%x: !x, %w: tensor<4x4xf32>) -> (tensor<2x1x2x!a>, tensor<2x1x2x!b>) {
+  %0 = qfuse.matmul %x, %w : (!x, tensor<4x4xf32>) -> !x
+  %1 = qfuse.reshape %0 : !x to !heads
+  %2 = qkernel.gather %1 at [array<i64>, array<i64: 0>, array<i64>] : !heads to tensor<2x1x2xf32>
+  %3 = qfuse.quantize %2 : tensor<2x1x2xf32> to tensor<2x1x2x!a>
+  %4 = qfuse.quantize %1 : !heads to tensor<2x2x2x!b>
+  %5 = qkernel.gather %4 at [array<i64>, array<i64: 1>, array<i64>] : tensor<2x2x2x!b> to tensor<2x1x2x!b>
+  return %3, %5 : tensor<2x1x2x!a>, tensor<2x1x2x!b>
+}
+
+// CHECK-LABEL: func @not_above_slices_that_leave_a_gap
+// CHECK-NOT:     qfuse.split
+// CHECK-COUNT-2: qkernel.gather
+func.func @not_above_slices_that_leave_a_gap(%x: !x) -> (tensor<2x1xf32>, tensor<2x2xf32>) {
+  %0 = qkernel.gather %x at [array<i64>, array<i64: 0>] : !x to tensor<2x1xf32>
+  %1 = qkernel.gather %x at [array<i64>, array<i64: 2, 3>] : !x to tensor<2x2xf32>
+  return %0, %1 : tensor<2x1xf32>, tensor<2x2xf32>
+}

@@ -28,9 +28,9 @@ def HoistMapsPass : Pass<"qkernel-hoist-maps"> {
   let summary = "Move maps above the views between them and a kernel";
   let description = [{
     A map that reads a reshape or transpose of a kernel's result moves above that
-    view, where `--qkernel-merge-maps` can join it to the kernel. Maps that each
-    read one part of a split move above it as one map, if they differ only in their
-    constants. That is how attention's projections come to quantize their own heads.
+    view, and joins the kernel. Maps that each read one part of a split, or of slices
+    that amount to one, move above it as one map if they differ only in their constants.
+    That is how attention's projections come to quantize their own heads.
   }];
   let dependentDialects = ["::qfuse::kernel::QKernelDialect"];
 }

@@ -11,6 +11,7 @@
 #include "mlir/Transforms/CSE.h"
 #include "qfuse/Conversion/GPU/Passes.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -108,18 +109,43 @@ Value Program::getBytes(const View &view, int64_t bytes) {
                                 ValueRange());
 }
 
-static llvm::hash_code hashOps(Region &region) {
-  llvm::hash_code hash(0);
-  region.walk([&](Operation *op) {
-    hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
+/// Equal for two functions exactly if they differ only in names and locations.
+static std::string fingerprint(LLVM::LLVMFuncOp function) {
+  llvm::BLAKE3 hash;
+  auto add = [&](auto word) {
+    hash.update(std::bit_cast<std::array<uint8_t, sizeof word>>(word));
+  };
+  DenseMap<Value, size_t> numbers;
+  auto define = [&](ValueRange values) {
+    add(values.size());
+    for (Value value : values) {
+      add(value.getType().getAsOpaquePointer());
+      numbers.try_emplace(value, numbers.size());
+    }
+  };
+  for (NamedAttribute attribute : function->getDiscardableAttrs())
+    add(attribute.getValue().getAsOpaquePointer());
+  function->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    add(op->getName().getAsOpaquePointer());
+    add(op == function ? nullptr
+                       : op->getAttrDictionary().getAsOpaquePointer());
+    add(op->getNumOperands());
+    for (Value operand : op->getOperands())
+      add(numbers.at(operand));
+    define(op->getResults());
+    for (Region &region : op->getRegions())
+      for (Block &block : region) {
+        add(block.getOperations().size());
+        define(block.getArguments());
+      }
   });
-  return hash;
+  return llvm::toHex(hash.final());
 }
 
 SymbolRefAttr Program::addKernel(Emitter &emitter, const LaunchKind &kind) {
   std::string name = kind.family + "_" +
                      (kind.tile.empty() ? "" : kind.tile + "_") +
-                     std::to_string(numKernels);
+                     std::to_string(kernels.size());
   std::ranges::replace_if(name, std::not_fn(llvm::isAlnum), '_');
   auto module = gpu::GPUModuleOp::create(symbols, name);
   auto inside =
@@ -154,23 +180,14 @@ SymbolRefAttr Program::addKernel(Emitter &emitter, const LaunchKind &kind) {
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
 
-  SmallVector<Operation *> &alike = kernels[hashOps(function.getBody())];
-  auto *equal = llvm::find_if(alike, [&](Operation *other) {
-    return other->getAttr(familyAttrName) ==
-               function->getAttr(familyAttrName) &&
-           OperationEquivalence::isRegionEquivalentTo(
-               &other->getRegion(0), &function.getBody(),
-               OperationEquivalence::IgnoreLocations);
-  });
-  if (equal == alike.end()) {
-    alike.push_back(function);
-    ++numKernels;
-  } else {
+  auto [entry, isNew] =
+      kernels.try_emplace(fingerprint(function), function.getSymNameAttr());
+  if (!isNew)
     module.erase();
-    function = cast<LLVM::LLVMFuncOp>(*equal);
-  }
-  return SymbolRefAttr::get(function.getSymNameAttr(),
-                            FlatSymbolRefAttr::get(function.getSymNameAttr()));
+  else if (onKernel)
+    onKernel(module);
+  return SymbolRefAttr::get(entry->second,
+                            FlatSymbolRefAttr::get(entry->second));
 }
 
 void Program::launch(Emitter &emitter, int64_t blocks, const LaunchKind &kind,

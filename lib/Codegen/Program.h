@@ -51,6 +51,9 @@ public:
   /// Returns the row-major `outputs`.
   void finish(llvm::ArrayRef<View> outputs);
 
+  /// Is given the `gpu.module` of each new kernel, and may empty it.
+  llvm::function_ref<void(mlir::Operation *)> onKernel;
+
 private:
   mlir::Value getIndex(int64_t value);
   /// The first `bytes` of `view`.
@@ -61,9 +64,9 @@ private:
   /// Insert before the host function, and within it.
   mlir::ImplicitLocOpBuilder symbols, builder;
   llvm::DenseMap<int64_t, mlir::Value> indices;
-  unsigned numConstants = 0, numKernels = 0;
-  /// Kernel functions by the hash of their ops.
-  llvm::DenseMap<llvm::hash_code, llvm::SmallVector<mlir::Operation *>> kernels;
+  unsigned numConstants = 0;
+  /// The names of the kernels, by the fingerprint of their ops.
+  llvm::StringMap<mlir::StringAttr> kernels;
 };
 
 } // namespace qfuse::cuda

@@ -63,6 +63,20 @@ Error GrowingEngine::write(StringRef output, Report &report) const {
   return Error::success();
 }
 
+/// Whether the repair does no more than find what the file spells out. Running
+/// that file twice in ONNX Runtime, on made-up inputs, would take several times
+/// the memory of compiling it, and leave nothing to deny.
+static Expected<bool> keepsModel(Job &job) {
+  Expected<Report> report =
+      job.run({}, [](ModuleOp, Report &) { return Error::success(); });
+  if (!report)
+    return report.takeError();
+  return llvm::all_of(report->edits, [](const Report::Entry &edit) {
+    return llvm::is_contained({"raise-idiom", "restore-layer"}, edit.getRule()) ||
+           edit.kind == "exact";
+  });
+}
+
 Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
                                      const CompileOptions &options) {
   Job job(input, options.pipeline, options.host);
@@ -72,7 +86,13 @@ Expected<Report> qfuse::compileModel(StringRef input, StringRef output,
   // The samples may have other shapes than the engine, so the file that is
   // judged keeps its own.
   Report judged;
-  if (job.verifies)
+  bool isKept = false;
+  if (job.verifies && !job.hasSamples() && !options.maxError)
+    if (Error error = keepsModel(job).moveInto(isKept))
+      return error;
+  if (isKept)
+    judged.unjudged = "no edit changes the model's arithmetic";
+  else if (job.verifies)
     if (Error error =
             repairVerified(job, options.maxError, [](ModuleOp, Report &) {
               return Error::success();

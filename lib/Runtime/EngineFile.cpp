@@ -140,6 +140,9 @@ Reader openBody(ByteSpan bytes) {
 std::vector<uint8_t> Engine::serialize() const {
   verify();
   Writer writer{std::vector<uint8_t>(headerBytes)};
+  // Growing past the weights would copy them once more. Pages that stay unused
+  // cost nothing.
+  writer.out.reserve(2 * weights.size());
   writer.field(*this);
   std::vector<uint8_t> header(magic.begin(), magic.end());
   appendScalars(header, formatVersion,

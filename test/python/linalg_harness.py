@@ -14,7 +14,7 @@ FROM_TOSA = (
 )
 TO_LLVM = [
     "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries"
+    "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops"
     " function-boundary-type-conversion=identity-layout-map",
     *["--convert-linalg-to-loops", "--expand-strided-metadata", "--lower-affine"],
     *["--convert-scf-to-cf", "--convert-math-to-llvm", "--convert-math-to-libm"],

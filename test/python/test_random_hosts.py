@@ -22,7 +22,8 @@ SAME = "affine_map<(a, b, c, d) -> (a, b, c, d)>"
 class Program:
     """Each step reads earlier tensors, which all have one shape, and returns one more."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, saturates):
+        self.saturates = saturates
         self.rng, self.lines, self.count = np.random.default_rng(seed), [], 0
         self.x = np.float32(self.rng.integers(-12, 12, SHAPE) / 4)
         self.values = [("%x", self.x)]
@@ -42,6 +43,8 @@ class Program:
 
     def pair(self, name, x, kind=T):
         scale, low = self.rng.choice([0.25, 0.5]), self.rng.choice([-128, -127])
+        while not self.saturates and np.abs(x).max() > 127 * scale:
+            scale *= 2
         codes = kind.replace("f32", f"!quant.uniform<i8<{low}:127>:f32, {scale}>")
         name = self.add(f"qfuse.quantize {name} : {kind} to {codes}")
         name = self.add(f"qfuse.dequantize {name} : {codes} to {kind}")
@@ -131,7 +134,8 @@ class Program:
 
 @pytest.mark.parametrize("seed", range(2 * len(TARGETS)))
 def test_each_pass_keeps_the_ir_valid_and_the_values(seed, tmp_path):
-    program, target, source = Program(seed), TARGETS[seed % len(TARGETS)], tmp_path / "m.mlir"
+    target, source = TARGETS[seed % len(TARGETS)], tmp_path / "m.mlir"
+    program = Program(seed, saturates=seed >= len(TARGETS))
     program.grow(24)
     text, wanted = program.finish()
     source.write_text(text)
@@ -139,9 +143,11 @@ def test_each_pass_keeps_the_ir_valid_and_the_values(seed, tmp_path):
     repaired = tmp_path / "repaired.mlir"
     repaired.write_text(call(BIN / "qfuse-opt", source, f"--qfuse-optimize=target={target}"))
     again = call(BIN / "qfuse-opt", repaired, f"--qfuse-optimize=target={target}")
-    assert again.count("qfuse.quantize") == repaired.read_text().count("qfuse.quantize")
+    assert again.partition("func.func")[2] == repaired.read_text().partition("func.func")[2]
     for actual, own in zip(run(repaired, [program.x], wanted), wanted, strict=True):
-        assert np.abs(actual - own).max() <= 2 + np.abs(own).max() / 4
+        assert np.isfinite(actual).all()
+        # An edit that requantizes trusts a grid to hold its values.
+        assert program.saturates or np.abs(actual - own).max() <= 2 + np.abs(own).max() / 8
 
     raising = ["--convert-tosa-to-qfuse", "--convert-linalg-to-qfuse"] * (seed >= len(TARGETS))
     before = None

@@ -26,6 +26,10 @@ struct ConvertToGPU final : qfuse::impl::ConvertToGPUPassBase<ConvertToGPU> {
   using Base::Base;
 
   LogicalResult schedule(ModuleOp module) {
+    if (failed(convertToKernels(module, Coverage::Whole)))
+      return failure();
+    kernel::splitVolumes(cuda::findFunction(module).front());
+    cuda::approximateFunctions(module);
     OpPassManager passes(ModuleOp::getOperationName());
     passes.addPass(cuda::createFuseBlocksPass({arch}));
     passes.addPass(cuda::createAssignLayoutsPass({float16}));
@@ -40,11 +44,7 @@ struct ConvertToGPU final : qfuse::impl::ConvertToGPUPassBase<ConvertToGPU> {
   LogicalResult convert(ModuleOp module) {
     auto architecture = cuda::Architecture::find(arch, module.getLoc());
     if (failed(architecture) || !cuda::findFunction(module) ||
-        failed(convertToKernels(module, Coverage::Whole)))
-      return failure();
-    kernel::splitVolumes(cuda::findFunction(module).front());
-    cuda::approximateFunctions(module);
-    if (failed(schedule(module)))
+        failed(schedule(module)))
       return failure();
     return emit ? cuda::emitLaunches(cuda::findFunction(module), *architecture)
                 : success();

@@ -68,8 +68,10 @@ static void launchTogether(MutableArrayRef<Part> launch, kernel::LaunchOp op,
 }
 
 LogicalResult cuda::emitLaunches(func::FuncOp host,
-                                 const Architecture &architecture) {
+                                 const Architecture &architecture,
+                                 function_ref<void(Operation *)> onKernel) {
   Program program(host);
+  program.onKernel = onKernel;
   for (auto launch : llvm::to_vector(host.getOps<kernel::LaunchOp>())) {
     SmallVector<Part, 1> parts;
     for (auto op : launch.getBody()->getOps<kernel::TaskOp>()) {

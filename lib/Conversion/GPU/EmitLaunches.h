@@ -8,9 +8,11 @@
 
 namespace qfuse::cuda {
 
-/// Replaces each `qkernel.launch` of `host` by a `gpu.launch_func`.
-mlir::LogicalResult emitLaunches(mlir::func::FuncOp host,
-                                 const Architecture &architecture);
+/// Replaces each `qkernel.launch` of `host` by a `gpu.launch_func`. `onKernel`
+/// is given the `gpu.module` of each new kernel, and may empty it.
+mlir::LogicalResult
+emitLaunches(mlir::func::FuncOp host, const Architecture &architecture,
+             llvm::function_ref<void(mlir::Operation *)> onKernel = {});
 
 } // namespace qfuse::cuda
 

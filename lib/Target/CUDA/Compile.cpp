@@ -3,6 +3,7 @@
 #include "qfuse/Target/CUDA/Compile.h"
 
 #include "Assemble.h"
+#include "Conversion/GPU/EmitLaunches.h"
 #include "DeviceCode.h"
 #include "EngineWriter.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -13,24 +14,54 @@
 using namespace mlir;
 using namespace qfuse;
 
-/// Compiles the kernels in parallel, and reports only the first error.
-static LogicalResult compileKernels(ModuleOp module,
-                                    const cuda::Architecture &architecture,
-                                    std::vector<runtime::Module> &code) {
-  auto kernels = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
-  code.resize(kernels.size());
-  std::vector<std::string> errors(kernels.size());
-  LogicalResult status = failableParallelForEachN(
-      module.getContext(), 0, kernels.size(), [&](size_t i) {
-        errors[i] = toString(
-            cuda::emitPtx(kernels[i], architecture).moveInto(code[i].ptx));
-        return success(errors[i].empty());
-      });
-  for (auto [kernel, error] : llvm::zip_equal(kernels, errors))
-    if (!error.empty())
-      return emitError(module.getLoc(), "cannot compile kernel ")
-             << kernel.getName() << ": " << error;
-  return status;
+namespace {
+/// Compiles kernels as they come, a few in parallel, and empties their modules:
+/// the IR of all kernels would take more memory than the weights.
+class PtxCompiler {
+public:
+  explicit PtxCompiler(const cuda::Architecture &architecture)
+      : architecture(architecture) {}
+
+  void add(Operation *kernel) {
+    waiting.push_back(cast<gpu::GPUModuleOp>(kernel));
+    if (waiting.size() >= 4 * kernel->getContext()->getNumThreads())
+      compileWaiting();
+  }
+  /// The code of all kernels. Reports only the first error.
+  FailureOr<std::vector<runtime::Module>> finish(Location location) {
+    compileWaiting();
+    if (!firstError.empty())
+      return emitError(location, firstError);
+    return std::move(code);
+  }
+
+private:
+  void compileWaiting();
+
+  const cuda::Architecture &architecture;
+  SmallVector<gpu::GPUModuleOp> waiting;
+  std::vector<runtime::Module> code;
+  std::string firstError;
+};
+} // namespace
+
+void PtxCompiler::compileWaiting() {
+  if (waiting.empty())
+    return;
+  size_t done = code.size();
+  code.resize(done + waiting.size());
+  std::vector<std::string> errors(waiting.size());
+  parallelFor(waiting.front().getContext(), 0, waiting.size(), [&](size_t i) {
+    errors[i] = toString(
+        cuda::emitPtx(waiting[i], architecture).moveInto(code[done + i].ptx));
+  });
+  for (auto [kernel, error] : llvm::zip_equal(waiting, errors)) {
+    if (firstError.empty() && !error.empty())
+      firstError =
+          "cannot compile kernel " + kernel.getName().str() + ": " + error;
+    kernel.getBody()->clear();
+  }
+  waiting.clear();
 }
 
 /// Gives each module its cubin. If ptxas fails on one, none gets any, and the
@@ -57,9 +88,17 @@ cuda::assembleEngine(ModuleOp module, const Architecture &architecture,
   prepareContext(module.getContext());
   runtime::Engine engine;
   engine.arch = architecture.capability;
-  if (failed(writePlan(module, engine, info)) ||
-      failed(compileKernels(module, architecture, engine.modules)))
+  PtxCompiler compiler(architecture);
+  for (auto kernel : module.getOps<gpu::GPUModuleOp>())
+    compiler.add(kernel);
+  if (failed(emitLaunches(*module.getOps<func::FuncOp>().begin(), architecture,
+                          [&](Operation *kernel) { compiler.add(kernel); })))
     return failure();
+  FailureOr<std::vector<runtime::Module>> code =
+      compiler.finish(module.getLoc());
+  if (failed(code) || failed(writePlan(module, engine, info)))
+    return failure();
+  engine.modules = std::move(*code);
   if (!ptxas.empty())
     info.ptxasFailure = addCubins(module.getContext(), architecture.name, ptxas,
                                   engine.modules);
@@ -83,9 +122,9 @@ FailureOr<runtime::Engine> qfuse::compileToEngine(ModuleOp module,
     return failure();
   OwningOpRef<ModuleOp> lowered = module.clone();
   auto passes = PassManager::on<ModuleOp>(module.getContext());
-  passes.addPass(
-      createConvertToGPUPass({options.arch, options.tiles, options.float16,
-                              options.pack, options.trace, options.survey}));
+  passes.addPass(createConvertToGPUPass(
+      {options.arch, options.tiles, options.float16, options.pack,
+       options.trace, options.survey, /*emit=*/false}));
   if (failed(passes.run(*lowered)))
     return failure();
 

@@ -57,6 +57,11 @@ uint64_t EngineWriter::placeBuffers(std::vector<WeightInfo> &weights) {
         moment;
   };
 
+  size_t total = 0;
+  for (auto constant : host.getOps<memref::GetGlobalOp>())
+    total +=
+        llvm::alignTo(constant.getType().getNumElements(), bufferAlignment);
+  engine.weights.reserve(total);
   for (auto constant : host.getOps<memref::GetGlobalOp>()) {
     auto global = symbols.lookup<memref::GlobalOp>(constant.getName());
     auto value = cast<DenseElementsAttr>(global.getInitialValueAttr());

@@ -29,6 +29,17 @@ public:
     nb::gil_scoped_acquire locked;
     host.attr("run_all")(path(model), keepsSome, wrap(visit));
   }
+  llvm::Error runStage(const std::string &model,
+                       llvm::ArrayRef<std::string> carried, bool keepsSome,
+                       Visitor visit) override {
+    nb::gil_scoped_acquire locked;
+    host.attr("run_stage")(path(model), carried.vec(), keepsSome, wrap(visit));
+    return llvm::Error::success();
+  }
+  void unload() override {
+    nb::gil_scoped_acquire locked;
+    host.attr("unload")();
+  }
   llvm::Expected<std::string>
   keepSamples(const std::string &reference,
               llvm::ArrayRef<InputRange> inputs) override {
@@ -136,7 +147,11 @@ static PipelineOptions toPipeline(nb::handle given) {
           .config = nb::cast<path>(given.attr("config")),
           .exclude = names("exclude"),
           .equalize = flag("equalize"),
-          .correctBias = flag("correct_bias")};
+          .correctBias = flag("correct_bias"),
+          .weights = nb::cast<std::string>(given.attr("weights")),
+          .activations = nb::cast<std::string>(given.attr("activations")),
+          .blockSize = nb::cast<int64_t>(given.attr("block_size")),
+          .rounding = nb::cast<std::string>(given.attr("rounding"))};
 }
 
 static VerifyOptions toVerification(nb::handle pipeline, Host &host) {

@@ -1,5 +1,6 @@
 qfuse_add_library(QFuseAnalysis
   ConcatBoundaries.cpp
+  Formats.cpp
   GridFinder.cpp
   InnerPairs.cpp
   KernelCounts.cpp

@@ -4,6 +4,7 @@
 
 #include "qfuse/Analysis/Unmodelled.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Dialect/LowPrecision.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -11,7 +12,7 @@ using namespace qfuse;
 KernelCounts qfuse::countKernels(Block &block) {
   KernelCounts counts;
   for (Operation &op : block.without_terminator()) {
-    if (isa<ReshapeOp, ReinterpretOp>(op) ||
+    if (isa<ReshapeOp, ReinterpretOp>(op) || isLowPrecisionWeight(&op) ||
         (op.getNumResults() == 1 && isConstant(op.getResult(0))))
       continue;
     ++counts.kernels;

@@ -1,6 +1,7 @@
 // What can be told of opaque ops by their names and attributes.
 
 #include "qfuse/Analysis/Unmodelled.h"
+#include "qfuse/Dialect/LowPrecision.h"
 #include "qfuse/Target/ONNX/OpTable.h"
 
 using namespace mlir;
@@ -26,7 +27,7 @@ static bool isInOtherFormat(Value value) {
       continue;
     }
     Operation *op = value.getDefiningOp();
-    if (isOpaqueDequantize(op))
+    if (isOpaqueDequantize(op) || isLowPrecisionDequantize(op))
       return true;
     auto math = dyn_cast<MathOp>(op);
     if (op->getNumOperands() == 0 ||

@@ -6,6 +6,7 @@ qfuse_add_library(QFuseDialect
   Grid.cpp
   Interfaces.cpp
   LayerOps.cpp
+  LowPrecisionOps.cpp
   MathOp.cpp
   MovementOps.cpp
   Names.cpp

@@ -4,6 +4,7 @@ qfuse_add_library(QFuseDriver
   Cuts.cpp
   ErrorBudget.cpp
   Explain.cpp
+  FitWeights.cpp
   Float16.cpp
   Job.cpp
   Judge.cpp
@@ -17,6 +18,7 @@ qfuse_add_library(QFuseDriver
   Repair.cpp
   Report.cpp
   Sensitivity.cpp
+  Stages.cpp
   Verification.cpp
   LINK QFuseExplain)
 if(QFUSE_ENABLE_CUDA)

@@ -7,6 +7,7 @@
 #include "RelativeError.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Dialect/LowPrecision.h"
 #include "qfuse/Dialect/Names.h"
 
 using namespace mlir;
@@ -45,11 +46,13 @@ private:
 static bool keepsItsId(Operation *op) {
   return op && op->getNumResults() == 1 &&
          !isa<QuantizeOp, DequantizeOp, ConstantOp>(op) &&
+         !isLowPrecisionDequantize(op) &&
          (!isa<CommutingOpInterface>(op) || isa<ClampOp>(op));
 }
 
 static bool areAlike(Value a, Value b) {
   return isa<FloatType>(getElementTypeOrSelf(a)) && !isConstant(a) &&
+         !isLowPrecisionWeight(a.getDefiningOp()) &&
          isa<FloatType>(getElementTypeOrSelf(b)) &&
          succeeded(verifyCompatibleShape(a.getType(), b.getType()));
 }

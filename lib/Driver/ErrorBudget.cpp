@@ -19,6 +19,9 @@ constexpr unsigned rankedBatches = 2, maxTrials = 8;
 /// The share of the limit that a trial aims for.
 constexpr double aim = 0.92;
 
+constexpr llvm::StringLiteral narrowRule = "narrow-weight",
+                              tableRule = "quantize-table";
+
 static bool isEqualization(StringRef rule) {
   return rule == "equalize-layers" || rule == "smooth-input";
 }
@@ -97,16 +100,35 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
     return Ids();
   auto edits =
       llvm::to_vector<0>(llvm::make_filter_range(first.edits, isOptional));
+  // Int4 weights become int8 before any layer becomes float. Tables cost no
+  // time but save much space, so they go only if they leave the layers no room.
+  auto hasRule = [](StringRef rule) {
+    return [rule](const Report::Entry &edit) { return edit.getRule() == rule; };
+  };
+  bool widens = llvm::any_of(edits, hasRule(narrowRule)),
+       hasTables = !widens && llvm::any_of(edits, hasRule(tableRule));
+  if (widens)
+    llvm::erase_if(edits, std::not_fn(hasRule(narrowRule)));
+  llvm::erase_if(edits, hasRule(tableRule));
   auto batches =
       llvm::to_vector(judge.getWorstBatches().take_front(rankedBatches));
   Ids best = getRules(edits);
   Expected<Report> floor = measure(job, judge, best);
   if (!floor)
     return floor.takeError();
+  if (widens ? floor->getWorstError() > limit
+             : hasTables && floor->getWorstError() > limit / 2) {
+    std::string rule(widens ? narrowRule : tableRule);
+    job.deny(rule);
+    Expected<Ids> more = search(job, judge, limit, isStrict);
+    if (more)
+      more->push_back(rule);
+    return more;
+  }
   // Equalizing across a Clip is exact only on values like those that
   // calibrated.
-  if (floor->getWorstError() > limit &&
-      llvm::any_of(getRules(first.edits), isEqualization)) {
+  if (floor->getWorstError() > limit && job.pipeline.equalize &&
+      !job.precision && llvm::any_of(getRules(first.edits), isEqualization)) {
     job.pipeline.equalize = false;
     return search(job, judge, limit, isStrict);
   }
@@ -156,6 +178,9 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
     Ids denied;
     for (const Denial &denial : ArrayRef(*denials).take_front(count))
       llvm::append_range(denied, denial.ids);
+    if (widens)
+      std::erase_if(denied,
+                    [](StringRef id) { return !id.starts_with(narrowRule); });
     llvm::append_range(denied, findIdleSmoothing(first, denied));
     Expected<Report> report = measure(job, judge, denied);
     if (!report)
@@ -177,7 +202,8 @@ Expected<Ids> qfuse::findCostlyEdits(Job &job, Judge &judge,
                                      const Report &first, double &limit,
                                      bool isStrict) {
   if (first.judgedOn == "unseen") {
-    if (job.calibration.calibrator.headroom == 0)
+    if (job.calibration.calibrator.headroom == 0 &&
+        (!job.precision || job.precision->needsRanges()))
       if (Error error = findHeadroom(job, judge, first.getWorstError(), limit))
         return error;
     if (Error error = judge.addSecondOpinion())

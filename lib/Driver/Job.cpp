@@ -2,6 +2,7 @@
 
 #include "Job.h"
 
+#include "FitWeights.h"
 #include "Repair.h"
 #include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Dialect/Names.h"
@@ -21,7 +22,8 @@ using llvm::Expected;
 
 /// The runtime takes minutes to load a graph with more ops.
 constexpr size_t maxVerifiedOps = 20000;
-constexpr StringLiteral freezeRule = "freeze-weights";
+constexpr StringLiteral freezeRule = "freeze-weights",
+                        formatRule = "convert-format";
 
 static Expected<std::string> hashFile(StringRef path) {
   auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
@@ -69,9 +71,9 @@ Error Job::inspect(ModuleOp module) {
            body.getOperations().size() > maxVerifiedOps)
     unjudged = "the graph has over " + std::to_string(maxVerifiedOps) +
                " ops and constants";
-  else if (verifies || hasSamples())
+  else if (bool calibrates = hasSamples() && !precision; verifies || calibrates)
     if (Error error =
-            Reference::write(module, scratch, hasSamples()).moveInto(reference))
+            Reference::write(module, scratch, calibrates).moveInto(reference))
       return error;
   if (!reference)
     return Error::success();
@@ -87,6 +89,24 @@ Error Job::inspect(ModuleOp module) {
   return Error::success();
 }
 
+Error Job::choosePrecision() {
+  if (pipeline.quantize &&
+      Precision::isLow(pipeline.weights, pipeline.activations,
+                       pipeline.blockSize)) {
+    if (!pipeline.config.empty() || !calibration.encodings.empty())
+      return createStringError(
+          "configs and encodings describe 8-bit grids, and do not go with "
+          "other --weights, --activations or a --block-size");
+    if (Error error = withTarget(pipeline.target, [&](const Target &target) {
+          return Precision::choose(pipeline.weights, pipeline.activations,
+                                   pipeline.blockSize, target)
+              .moveInto(precision);
+        }))
+      return error;
+  }
+  return checkRounding(*this);
+}
+
 Error Job::open() {
   if (Error error = Calibration::load(pipeline.stats, pipeline.calibrator)
                         .moveInto(calibration))
@@ -95,6 +115,8 @@ Error Job::open() {
     if (Error error = Recipe::load(pipeline.config).takeError())
       return error;
   if (Error error = readTarget(pipeline.target, traits))
+    return error;
+  if (Error error = choosePrecision())
     return error;
   if (!verifies && !hasSamples() && calibration.empty())
     return Error::success();
@@ -122,6 +144,11 @@ Error Job::collect() {
 }
 
 Error Job::calibrate() {
+  if (precision && hasSamples())
+    return withModel(input, getReading(/*forEngine=*/false),
+                     [&](ModuleOp module) {
+                       return toResult(module, fitWeights(*this, module));
+                     });
   if (!hasSamples() || !calibration.statistics.tensors.empty())
     return Error::success();
   return collect();
@@ -129,7 +156,9 @@ Error Job::calibrate() {
 
 int64_t Job::getNeededOpset() const {
   // Scales per channel came with opset 13, those in float16 with 19, and other
-  // widths than 8 with 21.
+  // widths than 8 and blocks with 21.
+  if (precision)
+    return 21;
   for (const Encoding &encoding :
        llvm::make_second_range(calibration.encodings))
     if (!encoding.channels.empty() && encoding.channels[0].storage.bits != 8)
@@ -158,20 +187,30 @@ static uint64_t measureSize(StringRef path, ModuleOp module) {
   return constants > 2 * file ? file + constants : file;
 }
 
-Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
-                          bool forEngine) {
-  PipelineOptions options = pipeline;
-  options.calibration = &calibration;
-  options.keep.append(denied.begin(), denied.end());
-  options.keep.append(alwaysDenied.begin(), alwaysDenied.end());
+ImportOptions Job::getReading(bool forEngine) const {
   ImportOptions reading = import;
   // Weights that a caller may override cannot be quantized or folded into.
   reading.freezeDefaults |= pipeline.quantize;
   reading.freezeWeights = !llvm::is_contained(pipeline.keep, freezeRule);
   reading.floatMoves = traits.floatMoves;
   reading.minOpset = getNeededOpset();
+  if (!llvm::is_contained(pipeline.keep, formatRule)) {
+    reading.expandsMicrosoft = traits.isTensorRt || forEngine;
+    reading.dropsDynamic = !pipeline.exact && (traits.isTensorRt ||
+                                               pipeline.activations == "int8");
+  }
   if (!forEngine)
     reading.inputShapes.clear();
+  return reading;
+}
+
+Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
+                          bool forEngine) {
+  PipelineOptions options = pipeline;
+  options.calibration = &calibration;
+  options.keep.append(denied.begin(), denied.end());
+  options.keep.append(alwaysDenied.begin(), alwaysDenied.end());
+  ImportOptions reading = getReading(forEngine);
 
   Report report;
   auto process = [&](ModuleOp module) -> Error {
@@ -189,6 +228,16 @@ Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
            "exact",
            "these inputs had default values, and are now constants",
            {frozen.begin(), frozen.end()}});
+    if (SmallVector<StringRef> layers = getStandardizedLayers(module);
+        !layers.empty())
+      report.edits.insert(
+          report.edits.begin(),
+          {formatRule.str(),
+           "import",
+           reading.dropsDynamic ? "requantizing" : "rounding",
+           "these layers were in ONNX Runtime's own formats, and now read a "
+           "dequantized weight and a float input",
+           {layers.begin(), layers.end()}});
     report.samples = calibration.statistics.samples;
     return use(module, report);
   };
@@ -199,9 +248,11 @@ Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
             return failure();
           module->removeAttr(QFuseDialect::perTensorOnlyAttrName);
         }
+        Blobs floats = findBlobs(module);
         FailureOr<Report> made = repair(module, options);
         if (failed(made))
           return failure();
+        freeUnusedBlobs(floats, module);
         report = std::move(*made);
         return toResult(module, process(module));
       }))
@@ -216,7 +267,8 @@ Error Job::prepare(const VerifyOptions &options) {
   verifies = options.verify;
   if (Error error = open())
     return error;
-  if (pipeline.quantize && !hasSamples() && calibration.empty())
+  if (pipeline.quantize && !hasSamples() && calibration.empty() &&
+      (!precision || precision->needsRanges()))
     return createStringError("quantizing needs --data or --ranges");
   return calibrate();
 }

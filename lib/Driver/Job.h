@@ -7,6 +7,7 @@
 #include "Reference.h"
 #include "qfuse/Calibration/Calibration.h"
 #include "qfuse/Driver/Driver.h"
+#include "qfuse/Policy/Precision.h"
 
 namespace qfuse {
 
@@ -47,6 +48,8 @@ public:
   bool verifies = false;
 
   TargetTraits traits;
+  /// The formats, if it quantizes to others than 8-bit grids.
+  std::optional<Precision> precision;
   Calibration calibration;
   std::optional<Reference> reference;
   /// Why a job that verifies has no reference.
@@ -56,6 +59,9 @@ public:
 private:
   llvm::Error checkNames(mlir::ModuleOp module) const;
   llvm::Error inspect(mlir::ModuleOp module);
+  llvm::Error choosePrecision();
+  /// How a run reads the model.
+  ImportOptions getReading(bool forEngine) const;
   /// An opset that has the grids which the pipeline will add.
   int64_t getNeededOpset() const;
 

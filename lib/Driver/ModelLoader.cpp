@@ -11,6 +11,10 @@
 #include "qfuse/Target/ONNX/Export.h"
 #include "llvm/Support/FileSystem.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 using namespace mlir;
 using namespace qfuse;
 
@@ -42,14 +46,40 @@ static llvm::Error withContext(function_ref<LogicalResult(MLIRContext *)> job) {
   return captureError(&context, [&] { return job(&context); });
 }
 
+/// Most weights are too small for the allocator to return by itself.
+static void returnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+Blobs qfuse::findBlobs(ModuleOp module) {
+  Blobs blobs;
+  module.walk([&](ConstantOp op) {
+    if (auto blob = dyn_cast<DenseResourceElementsAttr>(op.getValue()))
+      blobs.insert(blob.getRawHandle().getResource());
+  });
+  return blobs;
+}
+
+void qfuse::freeUnusedBlobs(const Blobs &earlier, ModuleOp module) {
+  Blobs used = findBlobs(module);
+  for (DialectResourceBlobManager::BlobEntry *entry : earlier)
+    if (!used.contains(entry))
+      entry->setBlob({});
+  returnFreedMemory();
+}
+
 llvm::Error qfuse::withModel(StringRef path, const ImportOptions &options,
                              function_ref<LogicalResult(ModuleOp)> job) {
   bool isLoaded = false;
+  returnFreedMemory();
   llvm::Error error = withContext([&](MLIRContext *context) {
     OwningOpRef<ModuleOp> module = importOnnxFile(path, context, options);
     isLoaded = !!module;
     return module ? job(*module) : failure();
   });
+  returnFreedMemory();
   if (isLoaded)
     return error;
   std::string message = toString(std::move(error));
@@ -58,13 +88,25 @@ llvm::Error qfuse::withModel(StringRef path, const ImportOptions &options,
                                                : (path + ": " + message).str());
 }
 
-llvm::Error qfuse::readTarget(StringRef name, TargetTraits &traits) {
+llvm::Error qfuse::withTarget(StringRef name,
+                              function_ref<llvm::Error(const Target &)> use) {
   return withContext([&](MLIRContext *context) -> LogicalResult {
-    FailureOr<Target> target = Target::load(name, UnknownLoc::get(context));
-    if (succeeded(target))
-      traits = {!target->integerMoves, target->allows("use-float16"),
-                target->predictor == Target::Predictor::OnnxRuntime};
-    return target;
+    Location nowhere = UnknownLoc::get(context);
+    FailureOr<Target> target = Target::load(name, nowhere);
+    if (failed(target))
+      return failure();
+    if (llvm::Error error = use(*target))
+      return emitError(nowhere, toString(std::move(error)));
+    return success();
+  });
+}
+
+llvm::Error qfuse::readTarget(StringRef name, TargetTraits &traits) {
+  return withTarget(name, [&](const Target &target) {
+    traits = {!target.integerMoves, target.allows("use-float16"),
+              target.isOnnxRuntime(),
+              target.predictor == Target::Predictor::TensorRt};
+    return llvm::Error::success();
   });
 }
 

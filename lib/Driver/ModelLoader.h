@@ -3,6 +3,8 @@
 #ifndef QFUSE_LIB_DRIVER_MODELLOADER_H
 #define QFUSE_LIB_DRIVER_MODELLOADER_H
 
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "qfuse/Policy/Target.h"
 #include "qfuse/Runtime/Outputs.h"
 #include "qfuse/Target/ONNX/Import.h"
 #include "llvm/ADT/StringMap.h"
@@ -16,6 +18,13 @@ llvm::Error
 withModel(llvm::StringRef path, const ImportOptions &options,
           llvm::function_ref<mlir::LogicalResult(mlir::ModuleOp)> job);
 
+/// The data of a module's large constants, which their context owns.
+using Blobs = llvm::DenseSet<mlir::DialectResourceBlobManager::BlobEntry *>;
+Blobs findBlobs(mlir::ModuleOp module);
+/// Frees those of `earlier` that `module` no longer has. No other module may
+/// have them.
+void freeUnusedBlobs(const Blobs &earlier, mlir::ModuleOp module);
+
 /// Between the two ways to fail: an error, or a diagnostic and a failure.
 llvm::Error captureError(mlir::MLIRContext *context,
                          llvm::function_ref<mlir::LogicalResult()> job);
@@ -24,8 +33,13 @@ mlir::LogicalResult toResult(mlir::ModuleOp module, llvm::Error error);
 /// What must be known of a target before a model is read.
 struct TargetTraits {
   bool floatMoves = false, usesFloat16 = false, isOnnxRuntime = false;
+  /// It takes neither MatMulNBits nor dynamically quantized products.
+  bool isTensorRt = false;
 };
 llvm::Error readTarget(llvm::StringRef name, TargetTraits &traits);
+/// Gives `use` the target of this name.
+llvm::Error withTarget(llvm::StringRef name,
+                       llvm::function_ref<llvm::Error(const Target &)> use);
 
 mlir::Block &getBody(mlir::ModuleOp module);
 /// The float results of all ops by their ids, inside supergroups too.

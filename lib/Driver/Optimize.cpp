@@ -22,6 +22,11 @@ Expected<Report> qfuse::optimizeModel(StringRef input, StringRef output,
   Job job(input, options.pipeline, options.host);
   // Encodings describe the tensors as the input has them.
   job.pipeline.equalize &= options.encodings.empty();
+  if (!options.encodings.empty() &&
+      Precision::isLow(job.pipeline.weights, job.pipeline.activations,
+                       job.pipeline.blockSize))
+    return createStringError(
+        "encodings can be written only for int8 weights and activations");
   if (Error error = job.prepare(options))
     return error;
   return repairVerified(

@@ -103,6 +103,8 @@ llvm::Expected<std::string> qfuse::placeQuantizers(StringRef input,
   // These would hide which of the model's nodes read a quantizer.
   options.keep.append({"absorb-clamp", "fuse", "matmul-to-gemm", "pad-channels",
                        "shield", "transpose-to-conv"});
+  // Training has no such kernel, and so must list an LSTM as float.
+  options.keep.push_back("quantize-recurrent");
   std::string text;
   if (llvm::Error error =
           withModel(input, {.freezeDefaults = true}, [&](ModuleOp module) {

@@ -77,7 +77,14 @@ Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
   if (!judge)
     return repairBlindly(job, maxError, toString(judge.takeError()), write);
 
-  double limit = maxError.value_or(defaultMaxError);
+  // The models that take these formats are too large to stay loaded.
+  if (job.precision)
+    job.host->unload();
+
+  bool isCoarse = job.precision &&
+                  job.precision->weights.kind != numerics::WeightFormat::Int8;
+  double limit =
+      maxError.value_or(isCoarse ? defaultCoarseMaxError : defaultMaxError);
   std::string calibrator = job.pipeline.calibrator;
   Ids denied;
   std::optional<double> noise;
@@ -93,7 +100,8 @@ Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,
             verdict = Unjudged;
           else if (made.getWorstError() > limit && !hasSearched)
             verdict = TooFarOff;
-          else if (job.traits.isOnnxRuntime)
+          // Timing loads the input beside the result, which doubles the memory.
+          else if (job.traits.isOnnxRuntime && !job.precision)
             made.timeRatio = job.host->compareTimes(job.input, *path);
           if (!job.pipeline.quantize && made.timeRatio > timingNoise &&
               !findSlowRules(made).empty())

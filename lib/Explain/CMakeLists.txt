@@ -2,6 +2,7 @@ qfuse_add_library(QFuseExplain
   Chains.cpp
   Diff.cpp
   Explanation.cpp
+  Formats.cpp
   Predict.cpp
   Prediction.cpp
   OnnxRuntime/Predictor.cpp

@@ -169,6 +169,24 @@ inline constexpr Cause biasScale{
                   "",
                   "Keep the product in float, or give the constant one scale.",
                   EditKind::Exact},
+    clampBeforeFloat8{"relu-before-fp8",
+                      "Wrong results: version 1.32 deletes a Relu before an "
+                      "FP8 quantizer, so negative values pass.",
+                      "", "Put a LeakyRelu of slope 1 between the two.",
+                      EditKind::Exact},
+    unfusedBlocks{
+        "unfused-blocks",
+        "Slow: a weight in blocks is dequantized in every run. MatMulNBits "
+        "takes a float input, one reader, the summed axis first, blocks of a "
+        "power of two from 16, and no Relu or Clip straight after it.",
+        "",
+        "Store the weight that way, and put a LeakyRelu of slope 1 before the "
+        "Relu.",
+        EditKind::Exact},
+    asymmetricBlocks{"asymmetric-blocks",
+                     "Refused: a weight in blocks is unsigned, or has zero "
+                     "points or scales that are not positive.",
+                     "", "Round it to signed codes with positive scales."},
     otherLayers{"other-layers",
                 "Not analysed: these nodes are or hold layers that qfuse only "
                 "passes through, such as an LSTM, a MatMulInteger, a "

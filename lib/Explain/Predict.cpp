@@ -87,7 +87,8 @@ FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName) {
   Prediction prediction(block, *target);
   warnOfSwampedInputs(prediction);
   warnOfUnmodelledLayers(prediction);
-  if (target->predictor == Target::Predictor::OnnxRuntime)
+  checkFormats(prediction);
+  if (target->isOnnxRuntime())
     return predictOnnxRuntime(prediction);
   return predictChains(prediction, targetName);
 }

@@ -69,6 +69,9 @@ llvm::DenseSet<mlir::Operation *> findStaticOps(mlir::Block &block);
 /// The ops from whose results some quantizer is computed.
 llvm::DenseSet<mlir::Operation *> findOpsBeforeQuantizers(mlir::Block &block);
 
+/// Adds the findings on blocks and FP8.
+void checkFormats(Prediction &prediction);
+
 /// Each may rewrite the block as its runtime does.
 Explanation predictOnnxRuntime(Prediction &prediction);
 mlir::FailureOr<Explanation> predictChains(Prediction &prediction,

@@ -1,6 +1,7 @@
 # The built-in targets are the files in Targets/, compiled in as text.
 set(entries "")
-foreach(name generic cuda onnxruntime onnxruntime-vnni onnxruntime-no-vnni tensorrt tensorrt-fp16)
+foreach(name generic cuda onnxruntime onnxruntime-vnni onnxruntime-no-vnni
+             onnxruntime-arm openvino tensorrt tensorrt-fp16)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/Targets/${name}.json)
   file(READ ${path} text)
   string(APPEND entries "{\"${name}\", R\"json(${text})json\"},\n")
@@ -9,4 +10,5 @@ endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/qfuse/Policy/Targets.inc
   CONTENT "@entries@" @ONLY)
 
-qfuse_add_library(QFusePolicy Recipe.cpp Rules.cpp Target.cpp LINK QFuseDialect QFuseSupport)
+qfuse_add_library(QFusePolicy Precision.cpp Recipe.cpp Rules.cpp Target.cpp
+  LINK QFuseDialect QFuseSupport)

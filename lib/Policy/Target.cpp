@@ -53,6 +53,11 @@ int Target::getMaxWeightCode(Operation *layer) const {
   return isDepthwise(layer) ? 128 : maxWeightCode;
 }
 
+bool Target::fusesBlocks(StringRef type, int64_t size) const {
+  auto listed = blockSizes.find(type.str());
+  return listed == blockSizes.end() || llvm::is_contained(listed->second, size);
+}
+
 namespace {
 constexpr std::pair<StringLiteral, StringLiteral> builtinTargets[] = {
 #include "qfuse/Policy/Targets.inc"
@@ -149,6 +154,8 @@ bool fromJSON(const json::Value &value, Description &out, json::Path path) {
         keys.read("symmetric_weights", settings.symmetricWeights) &&
         keys.read("symmetric_activations", settings.symmetricActivations) &&
         keys.read("integer_moves", settings.integerMoves) &&
+        keys.read("block_sizes", settings.blockSizes) &&
+        keys.read("dynamic_kernels", settings.dynamicKernels) &&
         keys.choose("activation_type", settings.activationType,
                     "expected int8, uint8 or any",
                     {{"int8", numerics::Storage{8, true}},
@@ -160,9 +167,10 @@ bool fromJSON(const json::Value &value, Description &out, json::Path path) {
                      {"int32", BiasType::Int32},
                      {"any", BiasType::Any}}) &&
         keys.choose("predictor", settings.predictor,
-                    "expected fused, onnxruntime or tensorrt",
+                    "expected fused, onnxruntime, onnxruntime-arm or tensorrt",
                     {{"fused", Predictor::Fused},
                      {"onnxruntime", Predictor::OnnxRuntime},
+                     {"onnxruntime-arm", Predictor::OnnxRuntimeArm},
                      {"tensorrt", Predictor::TensorRt}})))
     return false;
   for (const auto &[key, unused] : *value.getAsObject())
@@ -172,6 +180,11 @@ bool fromJSON(const json::Value &value, Description &out, json::Path path) {
     return keys.refuse("max_weight_code", "expected 1 to 128");
   if (settings.maxPairSum.value_or(128) < 128)
     return keys.refuse("max_pair_sum", "expected at least 128");
+  for (const auto &[type, sizes] : settings.blockSizes)
+    if ((type != "int4" && type != "int8") ||
+        llvm::any_of(sizes, [](int64_t size) { return size < 2; }))
+      return keys.refuse("block_sizes",
+                         "expected sizes of at least 2, for int4 or int8");
   return required.map("name", settings.name) &&
          (!base.empty() || required.map("supergroups", out.supergroups));
 }

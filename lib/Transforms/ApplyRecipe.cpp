@@ -267,8 +267,8 @@ static bool takesGrid(OpOperand &use) {
   // An input that is also an output has one name for both.
   if (reader->hasTrait<OpTrait::ReturnLike>())
     return !isa<BlockArgument>(use.get());
-  return !isa<QuantizeOp>(reader) && !readsOnlyShape(reader) &&
-         !isOpaqueQuantize(reader);
+  return !isa<QuantizeOp, QuantizeFloat8Op>(reader) &&
+         !readsOnlyShape(reader) && !isOpaqueQuantize(reader);
 }
 
 void ConfiguredRecipe::quantizeTensor(Value value,

@@ -1,8 +1,10 @@
 qfuse_add_library(QFuseTransforms
   ApplyRecipe.cpp
+  ConvertFormats.cpp
   ConvertGrids.cpp
   DissolveSupergroups.cpp
   DropPairs.cpp
+  DynamicProducts.cpp
   Editor.cpp
   Equalize.cpp
   FloatLayer.cpp
@@ -10,6 +12,7 @@ qfuse_add_library(QFuseTransforms
   FuseSupergroups.cpp
   LayerForms.cpp
   Legalize.cpp
+  LowPrecisionLayers.cpp
   PairLimit.cpp
   Pipeline.cpp
   PlaceQDQ.cpp
@@ -17,6 +20,10 @@ qfuse_add_library(QFuseTransforms
   PlainLayers.cpp
   PrintStatistics.cpp
   PropagateQDQ.cpp
+  QuantizeFloat8.cpp
+  QuantizeRecurrent.cpp
+  QuantizeTables.cpp
+  QuantizeWeights.cpp
   RaiseIdioms.cpp
   Shields.cpp
   StorageOps.cpp
@@ -26,6 +33,7 @@ qfuse_add_library(QFuseTransforms
   UnifyConcatScales.cpp
   UseFloat16.cpp
   WeightGrids.cpp
+  WeightMatrices.cpp
   Weights.cpp
   LINK QFuseAnalysis QFuseIdioms
   DEPENDS QFuseTransformsIncGen)

@@ -4,6 +4,7 @@
 #include "TargetedPass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
+#include "qfuse/Policy/Precision.h"
 #include "qfuse/Policy/Rules.h"
 #include "qfuse/Transforms/Passes.h"
 
@@ -15,43 +16,82 @@ namespace {
 #include "qfuse/Transforms/Passes.h.inc"
 } // namespace
 
-void qfuse::buildOptimizePipeline(OpPassManager &manager,
-                                  const PipelineOptions &options) {
-  const auto &[target, exact, keep, stats, calibrator, quantize, config,
-               exclude, equalize, correctBias, targetObject, calibration] =
-      options;
-  auto add = [&](OpPassManager &into, std::unique_ptr<Pass> pass,
-                 StringRef requiredRule = "") {
-    auto &targeted = static_cast<TargetedPass &>(*pass);
-    targeted.targetObject = targetObject;
-    targeted.calibrationObject = calibration;
-    targeted.requiredRule = requiredRule;
-    into.addPass(std::move(pass));
-  };
+static void add(OpPassManager &manager, const PipelineOptions &options,
+                std::unique_ptr<Pass> pass, StringRef requiredRule = "") {
+  auto &targeted = static_cast<TargetedPass &>(*pass);
+  targeted.targetObject = options.targetObject;
+  targeted.calibrationObject = options.calibration;
+  targeted.requiredRule = requiredRule;
+  manager.addPass(std::move(pass));
+}
 
-  add(manager, createRaiseIdiomsPass({target, exact, keep}), "raise-idiom");
-  if (quantize) {
-    add(manager, createFoldBatchNormPass({target, exact, keep}));
-    add(manager,
+void qfuse::buildFoldingPipeline(OpPassManager &manager,
+                                 const PipelineOptions &options) {
+  add(manager, options,
+      createRaiseIdiomsPass({options.target, options.exact, options.keep}),
+      "raise-idiom");
+  if (options.quantize)
+    add(manager, options,
+        createFoldBatchNormPass({options.target, options.exact, options.keep}));
+}
+
+static void addQuantizingPasses(OpPassManager &manager,
+                                const PipelineOptions &options) {
+  const auto &[target, exact, keep, stats, calibrator, quantize, config,
+               exclude, equalize, correctBias, targetObject, calibration,
+               weights, activations, blockSize, rounding] = options;
+  bool isFloat8 = weights == "fp8" || activations == "fp8",
+       isLow = Precision::isLow(weights, activations, blockSize);
+  // A config alone decides what is quantized.
+  if (config.empty() &&
+      (!isLow || activations == "dynamic" || activations == "int8"))
+    add(manager, options,
+        createQuantizeRecurrentPass({target, exact, keep, exclude}));
+  if (isFloat8)
+    add(manager, options,
+        createQuantizeFloat8Pass({target, exact, keep, stats, calibrator,
+                                  config, exclude, activations}));
+  else if (isLow)
+    add(manager, options,
+        createQuantizeWeightsPass({target, exact, keep, stats, calibrator,
+                                   config, exclude, weights, activations,
+                                   blockSize}));
+  else
+    add(manager, options,
         createApplyRecipePass({target, exact, keep, stats, calibrator, config,
                                exclude, equalize, correctBias}));
-  }
+  if (config.empty())
+    add(manager, options,
+        createQuantizeTablesPass({target, exact, keep, exclude}));
+}
+
+void qfuse::buildOptimizePipeline(OpPassManager &manager,
+                                  const PipelineOptions &options) {
+  const std::string &target = options.target, &calibrator = options.calibrator;
+  const SmallVector<std::string> &keep = options.keep, &stats = options.stats;
+  bool exact = options.exact;
+  buildFoldingPipeline(manager, options);
+  if (options.quantize)
+    addQuantizingPasses(manager, options);
+  add(manager, options, createConvertFormatsPass({target, exact, keep}));
   // One round nearly always does everything. Running to a fixed point is what
   // guarantees that a second run changes nothing.
   manager.addPass(
       createCompositeFixedPointPass("qfuse-repair", [&](OpPassManager &round) {
-        add(round, createConvertGridsPass({target, exact, keep}));
-        add(round, createDropPairsPass({target, exact, keep}));
-        add(round, createFoldBatchNormPass({target, exact, keep}));
-        add(round, createPlaceQDQPass({target, exact, keep, stats, calibrator,
-                                       config, exclude}));
-        add(round, createUnifyConcatScalesPass({target, exact, keep}));
-        add(round, createPropagateQDQPass({target, exact, keep}));
-        add(round,
+        add(round, options, createConvertGridsPass({target, exact, keep}));
+        add(round, options, createDropPairsPass({target, exact, keep}));
+        add(round, options, createFoldBatchNormPass({target, exact, keep}));
+        add(round, options,
+            createPlaceQDQPass({target, exact, keep, stats, calibrator,
+                                options.config, options.exclude}));
+        add(round, options, createUnifyConcatScalesPass({target, exact, keep}));
+        add(round, options, createPropagateQDQPass({target, exact, keep}));
+        add(round, options,
             createLegalizePass({target, exact, keep, stats, calibrator}));
       }));
-  add(manager, createUseFloat16Pass({target, exact, keep, stats, calibrator}));
-  add(manager, createFuseSupergroupsPass({target, exact, keep}));
+  add(manager, options,
+      createUseFloat16Pass({target, exact, keep, stats, calibrator}));
+  add(manager, options, createFuseSupergroupsPass({target, exact, keep}));
 }
 
 bool qfuse::isRule(StringRef name) {

@@ -37,6 +37,12 @@ struct PipelineFlags : mlir::PassPipelineOptions<PipelineFlags> {
   Option<bool> correctBias{
       *this, "correct-bias",
       llvm::cl::desc("Cancel the mean error of rounded weights in the bias")};
+  Option<std::string> weights{*this, "weights",
+                              llvm::cl::desc("int8, int4 or fp8")};
+  Option<std::string> activations{
+      *this, "activations", llvm::cl::desc("int8, fp8, dynamic or float")};
+  Option<int64_t> blockSize{*this, "block-size",
+                            llvm::cl::desc("How many weights share a scale")};
 
   PipelineOptions get() const {
     return {target,
@@ -48,7 +54,12 @@ struct PipelineFlags : mlir::PassPipelineOptions<PipelineFlags> {
             config,
             llvm::to_vector(exclude),
             equalize,
-            correctBias};
+            correctBias,
+            /*targetObject=*/nullptr,
+            /*calibration=*/nullptr,
+            weights,
+            activations,
+            blockSize};
   }
 };
 

@@ -57,7 +57,8 @@ static StringRef findFault(WeightedOpInterface layer, Grid input) {
     return "";
   // Such a weight may have a scale of zero.
   if (!grid)
-    return weight.getDefiningOp<OpaqueOp>()
+    return isa_and_present<OpaqueOp, DequantizeBlocksOp, DequantizeFloat8Op>(
+               weight.getDefiningOp())
                ? "the runtime would quantize its bias with scales that are no "
                  "grid"
                : "";
@@ -78,7 +79,7 @@ static StringRef findFault(AvgPoolOp pool) {
              : "";
 }
 
-static void putShield(OpOperand &use) {
+void qfuse::putShield(OpOperand &use) {
   OpBuilder builder(use.getOwner());
   auto shield =
       LeakyReluOp::create(builder, builder.getUnknownLoc(), use.get().getType(),

@@ -16,6 +16,9 @@ void addShields(Editor editor);
 /// For a target that needs none.
 void removeShields(Editor editor);
 
+/// Has `use` read its value through a LeakyRelu of slope 1.
+void putShield(mlir::OpOperand &use);
+
 } // namespace qfuse
 
 #endif // QFUSE_LIB_TRANSFORMS_SHIELDS_H

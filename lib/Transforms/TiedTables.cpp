@@ -28,7 +28,7 @@ static std::vector<Element> toRows(MatMulOp product,
   return table;
 }
 
-static ConstantOp getTable(PickOp op) {
+ConstantOp qfuse::getTable(PickOp op) {
   auto table = op->getOperand(0).getDefiningOp<ConstantOp>();
   auto result = dyn_cast<RankedTensorType>(op->getResult(0).getType());
   bool picksRows =

@@ -14,6 +14,9 @@ struct TiedTable {
   MatMulOp product;
 };
 
+/// The float32 matrix whose rows `op` picks by index, or null.
+ConstantOp getTable(PickOp op);
+
 /// Needs the product's weight in float, as the model has it.
 llvm::SmallVector<TiedTable, 1> findTiedTables(mlir::Block &block);
 

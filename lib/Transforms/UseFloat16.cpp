@@ -55,6 +55,8 @@ private:
   bool fits(Value value) const;
   /// Those that share the op's float type. None if the op must stay as it is.
   SmallVector<OpOperand *> getFloatOperands(Operation *op) const;
+  /// The same for an op whose second operand holds scales.
+  SmallVector<OpOperand *> getScaledOperands(Operation *op) const;
   void feed(OpOperand &use, Type element);
 
   Editor editor;
@@ -78,6 +80,30 @@ bool Float16Converter::fits(Value value) const {
 }
 
 SmallVector<OpOperand *>
+Float16Converter::getScaledOperands(Operation *op) const {
+  // Both ops of a pair decide by their scale, so they decide alike. It must
+  // keep its value, to within the rounding of a normal float16.
+  constexpr float tolerance = 0x1p-11, largestInt4 = 16, largestByte = 448;
+  auto blocks = dyn_cast<DequantizeBlocksOp>(op);
+  float largestCode =
+      blocks && blocks.getCodes().getType().getElementTypeBitWidth() == 4
+          ? largestInt4
+          : largestByte;
+  OpOperand &scales = op->getOpOperand(1);
+  std::optional floats = readFloats(scales.get());
+  if (!isSingle(scales.get()) || !floats ||
+      llvm::any_of(*floats, [&](float scale) {
+        return !(std::abs(scale) * largestCode <= largest) ||
+               std::abs(roundTo(half, scale) - scale) >
+                   tolerance * std::abs(scale);
+      }))
+    return {};
+  if (isa<QuantizeFloat8Op>(op))
+    return {&op->getOpOperand(0), &scales};
+  return {&scales};
+}
+
+SmallVector<OpOperand *>
 Float16Converter::getFloatOperands(Operation *op) const {
   // Other functions and sums may overflow, and other dialects keep their types.
   auto math = dyn_cast<MathOp>(op);
@@ -88,6 +114,8 @@ Float16Converter::getFloatOperands(Operation *op) const {
       (math && math.getKind() != MathKind::Erf) || (norm && norm.getGroups()))
     return {};
   SmallVector<OpOperand *> operands;
+  if (isa<DequantizeBlocksOp, DequantizeFloat8Op, QuantizeFloat8Op>(op))
+    return getScaledOperands(op);
   if (auto commuting = dyn_cast<CommutingOpInterface>(op))
     operands = commuting.getDataOperands();
   else if (op->getNumResults() > 0)

@@ -7,6 +7,7 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from qfuse import _core, _picture
 from qfuse._data import Data, list_files
@@ -36,8 +37,14 @@ class Pipeline:
     correct_bias: bool = False
     verify: bool = True
     max_error: float | None = None
+    weights: str = ""
+    activations: str = ""
+    block_size: int = 0
+    rounding: str = ""
 
     def __post_init__(self) -> None:
+        if not 0 <= self.block_size < 2**31:
+            raise _core.Error(f"a block holds a few weights, such as 32, not {self.block_size}")
         if self.max_error is not None and not 0 <= self.max_error < 1:
             raise _core.Error(
                 f"the largest error is a share from 0 to 1, such as 0.05, not {self.max_error}"
@@ -88,6 +95,10 @@ def quantize(
     data: Data | None = None,
     *,
     target: StrPath | None = None,
+    weights: Literal["int8", "int4", "fp8"] | None = None,
+    activations: Literal["int8", "fp8", "dynamic", "float"] | None = None,
+    block_size: int | None = None,
+    rounding: Literal["nearest", "awq", "gptq", "awq+gptq"] | None = None,
     config: StrPath | None = None,
     calibrator: str = "mse",
     ranges: Paths = (),
@@ -109,6 +120,9 @@ def quantize(
 
     `target` is by default "onnxruntime", or "generic" with a config. An `output` that ends in
     .qfx is an engine, for which `arch`, `input_shapes` and `float16` are those of `compile`.
+    `weights` and `activations` are int8 by default. Int4 weights, and any with a `block_size`,
+    leave activations in float; FP8 on one side asks for it on both, and for "tensorrt". With
+    samples, `rounding` is "awq+gptq" for int4 and "gptq" for the other such formats.
     `config` is an AIMET config file, and `exclude` has names of nodes or glob patterns.
     `equalize` and `correct_bias` are on unless there is a config. The grids are also
     written to `encodings` in AIMET's format. The other options are those of `optimize`.
@@ -116,8 +130,9 @@ def quantize(
     is_engine = Path(output).suffix.lower() == ".qfx"
     if is_engine and (encodings or target not in (None, "cuda")):
         raise _core.Error("an engine is for the target cuda, and has no encodings")
+    runtime = "tensorrt" if "fp8" in (weights, activations) else "onnxruntime"
     pipeline = Pipeline(
-        target or ("cuda" if is_engine else "generic" if config else "onnxruntime"),
+        target or ("cuda" if is_engine else "generic" if config else runtime),
         exact=False,
         keep=_names(keep),
         ranges=_paths(ranges),
@@ -129,6 +144,10 @@ def quantize(
         correct_bias=not config if correct_bias is None else correct_bias,
         verify=verify,
         max_error=max_error,
+        weights=weights or "",
+        activations=activations or "",
+        block_size=block_size or 0,
+        rounding=rounding or "",
     )
     host = Host(data, progress)
     if is_engine:

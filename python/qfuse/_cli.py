@@ -97,10 +97,11 @@ def _optimize(args: argparse.Namespace) -> None:
 
 def _quantize(args: argparse.Namespace) -> None:
     own = "config", "exclude", "equalize", "correct_bias", "encodings", "encodings_version"
+    formats = "weights", "activations", "block_size", "rounding"
     report = qfuse.quantize(
         args.model,
         args.output,
-        **_options(args, "target", "arch", "float16", *own),
+        **_options(args, "target", "arch", "float16", *own, *formats),
         input_shapes=_group_shapes(args.input_shape),
     )
     _print_report(report, args)
@@ -265,6 +266,32 @@ def _add_recipe_options(sub: argparse.ArgumentParser) -> None:
     group.add_argument("--encodings-version", default="1.0.0", choices=["0.6.1", "1.0.0", "2.0.0"])
 
 
+def _add_format_options(sub: argparse.ArgumentParser) -> None:
+    group = sub.add_argument_group("formats")
+    group.add_argument(
+        "--weights", type=str.lower, choices=["int8", "int4", "fp8"], help="by default int8"
+    )
+    group.add_argument(
+        "--activations",
+        type=str.lower,
+        choices=["int8", "fp8", "dynamic", "float"],
+        help="by default those of the weights, or float for int4 and for blocks",
+    )
+    group.add_argument(
+        "--block-size",
+        type=int,
+        metavar="N",
+        help="how many weights share a scale; by default the target's for int4, "
+        "and a channel for int8",
+    )
+    group.add_argument(
+        "--rounding",
+        type=str.lower,
+        choices=["nearest", "awq", "gptq", "awq+gptq"],
+        help="of weights in those formats; with --data, awq+gptq for int4 and else gptq",
+    )
+
+
 def _add_engine_options(sub: argparse.ArgumentParser) -> None:
     group = sub.add_argument_group("engine")
     group.add_argument(
@@ -354,12 +381,15 @@ def _parser() -> argparse.ArgumentParser:
     for sub in optimize, compile:
         sub.add_argument("--exact", action="store_true", help="make no edit that requantizes")
     for sub in optimize, quantize, explain, diff:
-        usual = "onnxruntime, or generic with --config" if sub is quantize else "generic"
+        usual = "generic"
+        if sub is quantize:
+            usual = "onnxruntime, tensorrt for fp8, or generic with --config"
         sub.add_argument(
             "--target",
             default=None if sub in (quantize, explain) else "generic",
-            help="generic, onnxruntime, onnxruntime-vnni, onnxruntime-no-vnni, tensorrt, "
-            f"tensorrt-fp16, cuda, or a target's file; by default {usual}",
+            help="generic, onnxruntime, onnxruntime-vnni, onnxruntime-no-vnni, "
+            "onnxruntime-arm, openvino, tensorrt, tensorrt-fp16, cuda, or a target's file; "
+            f"by default {usual}",
         )
     for sub in optimize, quantize, compile:
         sub.add_argument(
@@ -367,7 +397,7 @@ def _parser() -> argparse.ArgumentParser:
             type=_share,
             metavar="E",
             help="deny the costliest edits until no output is further off: 0.05, 5%% or 26dB; "
-            "by default 10%%",
+            "by default 10%%, or 30%% for int4 and fp8",
         )
         sub.add_argument(
             "--no-verify",
@@ -391,6 +421,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="R.json",
             help="list every edit and refusal" + ", or draw them as .html or .svg" * bool(pictures),
         )
+    _add_format_options(quantize)
     _add_recipe_options(quantize)
 
     run = command(_run, "run an engine", "Y.npz", "net.qfx --input x.npy -o y.npz")

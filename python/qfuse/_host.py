@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from qfuse._core import Error
 from qfuse._data import Batch, Data, Feed, Samples
+from qfuse._files import temporary_folder
 from qfuse._generate import Range, generate
 from qfuse._session import Session, to_floats
+from qfuse._stages import Stages
 
 Visitor = Callable[[list[NDArray[np.float32]], int], None]
 
@@ -40,6 +42,7 @@ class Host(ExitStack):
         self.kept: list[Batch] = []
         self.spare: list[Batch] = []
         self.origin = ""
+        self._stages: Stages | None = None
         # Two models run side by side.
         self._load = lru_cache(2)(Session)
         self.callback(self._load.cache_clear)
@@ -82,6 +85,27 @@ class Host(ExitStack):
                 bar.update(batch.size)
             if counting:
                 counting.result()
+
+    @cached_property
+    def _stage_bar(self) -> Any:
+        return self._bar("Calibrating", " stages")
+
+    def run_stage(self, model: Path, carried: list[str], keeps_some: bool, visit: Visitor) -> None:
+        assert self.data is not None
+        session = Session(model)
+        if self._stages is None:
+            batches = iter(Samples(self.data, session.inputs, session.run))
+            folder = self.enter_context(temporary_folder())
+            self._stages = Stages(folder, self._hold_back(batches) if keeps_some else batches)
+        for index, batch in enumerate(self._stages):
+            outputs = session.run(batch.feed, batch.label)
+            visit(to_floats(outputs), batch.size)
+            computed = dict(zip(session.output_names, outputs, strict=True))
+            self._stages.carry(index, batch.feed | computed, carried)
+        self._stage_bar.update()
+
+    def unload(self) -> None:
+        self._load.cache_clear()
 
     def keep_samples(self, reference: Path, ranges: Mapping[bytes, Range]) -> str | None:
         if self.data is not None and not self.kept:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -244,7 +245,7 @@ def _summarize(report: Report) -> Iterator[str]:
 
     if lossy := [edit for edit in report.edits if edit.kind == "requantizing"]:
         yield ""
-        repairs = "qfuse-apply-recipe" not in passes
+        repairs = not any(re.match("qfuse-(apply-recipe|quantize-)", name) for name in passes)
         yield "These edits change values. Forbid one with --keep ID" + (
             ", or all with --exact:" if repairs else ":"
         )

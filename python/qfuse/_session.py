@@ -23,6 +23,8 @@ class Session:
         options = ort.SessionOptions()
         if not optimized:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            # A second run would allocate its planned block beside all that the first has used.
+            options.enable_mem_pattern = False
         options.log_severity_level = 4
         # Its idle threads would take the cores from the counting, and from other sessions.
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -45,6 +47,10 @@ class Session:
             first = next(iter(given.shape), None)
             inputs.append(Input(given.name, dtype, shape, first if isinstance(first, str) else ""))
         return inputs
+
+    @property
+    def output_names(self) -> list[str]:
+        return [output.name for output in self.session.get_outputs()]
 
     def run(self, feed: Feed, label: str) -> list[Any]:
         try:

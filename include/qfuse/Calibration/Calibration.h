@@ -4,6 +4,7 @@
 #define QFUSE_CALIBRATION_CALIBRATION_H
 
 #include "qfuse/Calibration/Encodings.h"
+#include "qfuse/Calibration/FittedWeights.h"
 #include "qfuse/Calibration/Statistics.h"
 #include "qfuse/Numerics/Calibrators.h"
 
@@ -24,6 +25,8 @@ struct Calibration {
   /// These come before the statistics.
   Encodings encodings;
   numerics::Calibrator calibrator;
+  /// No file holds these.
+  FittedWeights weights;
 };
 
 } // namespace qfuse

@@ -74,6 +74,7 @@ def QFuse_Code : Type<CPred<"::llvm::isa<::mlir::quant::UniformQuantizedType, "
                             "::mlir::quant::UniformQuantizedPerAxisType>($_self)">,
                       "code">;
 def QFuse_Float : AnyTypeOf<[F16, BF16, F32, F64], "float">;
+def QFuse_Float8 : AnyTypeOf<[F8E4M3FN, F8E5M2], "8-bit float">;
 
 def QFuse_FloatTensor : TensorOf<[QFuse_Float]>;
 def QFuse_CodeTensor : TensorOf<[QFuse_Code]>;

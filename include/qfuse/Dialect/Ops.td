@@ -19,6 +19,7 @@ class QFuse_Commutes<list<string> overrides = []>
     : DeclareOpInterfaceMethods<QFuse_CommutingOpInterface, overrides>;
 
 include "qfuse/Dialect/QuantizationOps.td"
+include "qfuse/Dialect/LowPrecisionOps.td"
 include "qfuse/Dialect/LayerOps.td"
 include "qfuse/Dialect/PointwiseOps.td"
 include "qfuse/Dialect/MovementOps.td"

@@ -17,7 +17,7 @@ def QFuse_ConstantOp : QFuse_Op<"constant", [ConstantLike, Pure]> {
   }];
   let arguments = (ins ElementsAttr:$value);
   let results = (outs
-    StaticShapeTensorOf<[QFuse_Float, QFuse_Code, AnyInteger]>:$result);
+    StaticShapeTensorOf<[QFuse_Float, QFuse_Float8, QFuse_Code, AnyInteger]>:$result);
   let builders = [
     OpBuilder<(ins "::mlir::RankedTensorType":$type, "::llvm::ArrayRef<char>":$bytes)>,
   ];

@@ -22,6 +22,8 @@ struct UnreadableModel : llvm::ErrorInfo<UnreadableModel, llvm::StringError> {
 /// The error budget, unless one is given. docs/measurements.md has the results
 /// that it was chosen by.
 inline constexpr double defaultMaxError = 0.1;
+/// The same for int4 and FP8, whose own rounding is coarser than that.
+inline constexpr double defaultCoarseMaxError = 0.3;
 
 struct VerifyOptions {
   /// If it has samples, they give the statistics unless `pipeline.stats` holds

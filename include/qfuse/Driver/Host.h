@@ -50,6 +50,17 @@ public:
   /// most once.
   virtual void runAll(const std::string &model, bool keepsSome,
                       Visitor visit) = 0;
+  /// Takes the place of `runAll` for a model that has been cut into stages, and
+  /// is called for each in turn, on the same samples. A stage has the model's
+  /// inputs, and may have tensors that earlier stages carried. `carried` names
+  /// those of them and of its own outputs that later stages need.
+  virtual llvm::Error runStage(const std::string &model,
+                               llvm::ArrayRef<std::string> carried,
+                               bool keepsSome, Visitor visit) {
+    return llvm::createStringError("the host cannot run a model in stages");
+  }
+  /// Frees the models that it keeps loaded.
+  virtual void unload() {}
   /// Keeps samples to judge on, unless `runAll` has. `reference` is the same
   /// file. Returns their kind, as `Report::judgedOn` has it, or an error if the
   /// model cannot be fed.

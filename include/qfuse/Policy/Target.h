@@ -8,6 +8,8 @@
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringSet.h"
 
+#include <map>
+
 namespace qfuse {
 
 using OpSet = llvm::DenseSet<mlir::OperationName>;
@@ -45,7 +47,7 @@ bool isDepthwise(mlir::Operation *layer);
 struct Target {
   enum class BiasType { Any, Float, Int32 };
   /// Whose rules say what becomes of a file. `Fused` is qfuse's own fusion.
-  enum class Predictor { Fused, OnnxRuntime, TensorRt };
+  enum class Predictor { Fused, OnnxRuntime, TensorRt, OnnxRuntimeArm };
 
   /// Reads a built-in target by name or a JSON file by path. Errors are
   /// reported at `location`.
@@ -68,6 +70,13 @@ struct Target {
   bool allows(llvm::StringRef rule) const { return rewrites.contains(rule); }
   /// The largest magnitude of the int8 weights of `layer`.
   int getMaxWeightCode(mlir::Operation *layer) const;
+  /// Whether it has a kernel for weights of `type`, such as "int4", in blocks
+  /// of `size`.
+  bool fusesBlocks(llvm::StringRef type, int64_t size) const;
+  bool isOnnxRuntime() const {
+    return predictor == Predictor::OnnxRuntime ||
+           predictor == Predictor::OnnxRuntimeArm;
+  }
 
   std::string name;
   llvm::SmallVector<FusionPattern> supergroups;
@@ -88,6 +97,11 @@ struct Target {
   BiasType biasType = BiasType::Any;
   /// Whether a file may have ops such as MaxPool work on plain integers.
   bool integerMoves = true;
+  /// By the weights' type, with the default first. A type that is not listed
+  /// may have any size.
+  std::map<std::string, std::vector<int64_t>> blockSizes;
+  /// Whether it has ONNX Runtime's kernels that quantize an input at run time.
+  bool dynamicKernels = false;
   llvm::StringSet<> rewrites;
   Predictor predictor = Predictor::Fused;
 };

@@ -31,6 +31,12 @@ struct PipelineOptions {
   /// `calibrator`. They must outlive the passes.
   const Target *targetObject = nullptr;
   const Calibration *calibration = nullptr;
+
+  /// The formats to quantize to. Empty or 0 is the default.
+  std::string weights, activations;
+  int64_t blockSize = 0;
+  /// How the driver rounds weights that are no 8-bit grid.
+  std::string rounding;
 };
 
 /// Adds `--qfuse-optimize` to a pass manager on modules or functions: the
@@ -38,6 +44,11 @@ struct PipelineOptions {
 /// nothing changes; and then fusion.
 void buildOptimizePipeline(mlir::OpPassManager &manager,
                            const PipelineOptions &options = {});
+
+/// Adds the passes that this pipeline runs on a float model before it
+/// quantizes, which may change a layer's weight.
+void buildFoldingPipeline(mlir::OpPassManager &manager,
+                          const PipelineOptions &options);
 
 /// Whether `name` is a rule that `keep` can deny.
 bool isRule(llvm::StringRef name);

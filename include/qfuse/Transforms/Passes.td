@@ -136,6 +136,103 @@ def ApplyRecipePass : QFuse_PlacingPass<"apply-recipe", [
   }];
 }
 
+def QuantizeWeightsPass : QFuse_PlacingPass<"quantize-weights", [
+    Option<"weights", "weights", "std::string", [{"int4"}], "int4 or int8">,
+    Option<"activations", "activations", "std::string", [{"float"}],
+           "float, dynamic or int8">,
+    Option<"blockSize", "block-size", "int64_t", "0",
+           "How many weights share a scale; 0 for the target's default">,
+  ]> {
+  let summary = "Give matrix products integer weights, in blocks or per channel";
+  let description = [{
+    Each product with a constant matrix reads a `qfuse.dequantize_blocks` whose
+    blocks run along the summed axis. Int4 has zero points unless the target's
+    weights are symmetric. With dynamic activations and no blocks, the product
+    becomes ONNX's DynamicQuantizeLinear and MatMulInteger instead.
+
+    By itself the pass rounds to nearest, after a clip search. `qfuse quantize`
+    hands it the codes of GPTQ and the factors of AWQ, which need samples. See
+    [Low precision](low-precision.md).
+
+    If `narrow-weight` is denied for a layer, its weight is int8.
+
+    | Rule | Kind |
+    |---|---|
+    | `quantize-layer`, `narrow-weight` | requantizing |
+    | `smooth-input` | rounding |
+  }];
+}
+
+def QuantizeFloat8Pass : QFuse_PlacingPass<"quantize-float8", [
+    Option<"activations", "activations", "std::string", [{"fp8"}], "fp8 or float">,
+  ]> {
+  let summary = "Give layers FP8 weights and inputs";
+  let description = [{
+    Convolutions and products with a constant matrix get `f8E4M3FN` operands,
+    each with one scale that takes its largest magnitude to 448. A convolution
+    with groups or over 32 taps stays float, and so does a layer with under 16
+    channels on a side.
+
+    If the target lists `quantize-attention`, the two products around a softmax
+    get FP8 operands too.
+
+    | Rule | Kind |
+    |---|---|
+    | `quantize-layer`, `quantize-attention` | requantizing |
+  }];
+}
+
+/// A pass that quantizes large constants that are no layer's weight.
+class QFuse_StoringPass<string name> : QFuse_Pass<name, [
+    ListOption<"exclude", "exclude", "std::string",
+               "Names of nodes to leave in float, or glob patterns">,
+    Option<"minElements", "min-elements", "int64_t", "65536",
+           "Constants with fewer elements stay float">,
+  ]>;
+
+def QuantizeTablesPass : QFuse_StoringPass<"quantize-tables"> {
+  let summary = "Store embedding tables as int8";
+  let description = [{
+    A float32 matrix of which only rows are looked up, on the way to some layer,
+    gets symmetric int8 codes with a scale for each row. The lookup gathers codes
+    and scales, unless the target has no `integer_moves`. A table stays float if
+    some column would be off by over 10%, or if it is tied to a float layer.
+
+    | Rule | Kind |
+    |---|---|
+    | `quantize-table` | requantizing |
+  }];
+}
+
+def QuantizeRecurrentPass : QFuse_StoringPass<"quantize-recurrent"> {
+  let summary = "Give LSTMs int8 weights";
+  let description = [{
+    For a target with `dynamic_kernels`, each LSTM with constant float32 weights
+    becomes ONNX Runtime's DynamicQuantizeLSTM. One with a batch-first layout or
+    with activations of its own stays as it is.
+
+    | Rule | Kind |
+    |---|---|
+    | `quantize-recurrent` | requantizing |
+  }];
+}
+
+def ConvertFormatsPass : QFuse_Pass<"convert-formats"> {
+  let summary = "Put weights in blocks, and FP8, in the target's form";
+  let description = [{
+    A target with `block_sizes` and symmetric weights gets signed codes with
+    positive scales and no zero point. ONNX Runtime gets the summed axis first.
+    With `shield`, a LeakyRelu of slope 1 goes between a clamp and an FP8
+    quantizer, since ONNX Runtime would delete the clamp. One also goes between a
+    product with blocks and a clamp, which would keep that runtime from fusing.
+
+    | Rule | Kind |
+    |---|---|
+    | `convert-weight` | exact if the codes only shift or move; else requantizing |
+    | `shield` | exact |
+  }];
+}
+
 def PlaceQDQPass : QFuse_PlacingPass<"place-qdq"> {
   let summary = "Give each integer kernel quantized inputs";
   let description = [{

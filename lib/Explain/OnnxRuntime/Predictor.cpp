@@ -1,7 +1,7 @@
-// ONNX Runtime's CPU provider on x86, with its default optimizations.
+// ONNX Runtime's CPU provider on x86 and Arm, with its default optimizations.
 //
 // It moves pairs across a few ops, drops the clamps that quantizers imply, and
-// turns int8 into uint8 where a pair has one reader. An op then runs on
+// on x86 turns int8 into uint8 where a pair has one reader. An op then runs on
 // integers if each input comes from a DQ and its result goes to one Q.
 
 #include "Explain/Prediction.h"
@@ -172,6 +172,7 @@ private:
   void findOutputFaults(Operation *op, Faults &faults) const;
   void warnOfFusedLayer(WeightedOpInterface layer, Value bias);
   void addIntegerKernel(Ops ops);
+  SmallVector<numerics::Storage> getRuntimeTypes(ArrayRef<Value> codes) const;
 
   Prediction &prediction;
   DenseSet<Operation *> statics, beforeQuantizers;
@@ -180,9 +181,17 @@ private:
 };
 } // namespace
 
-/// The type that `codes` have once int8 pairs with one reader are uint8.
-static numerics::Storage getRuntimeType(Value codes) {
+/// Arm has kernels for int8 activations, which x86 lacks.
+static bool isArm(const Target &target) {
+  return target.predictor == Target::Predictor::OnnxRuntimeArm;
+}
+
+/// The type that `codes` have once, on x86, int8 pairs with one reader are
+/// uint8.
+static numerics::Storage getRuntimeType(Value codes, const Target &target) {
   numerics::Storage storage = Grid::of(codes).getStorage();
+  if (isArm(target))
+    return storage;
   auto quantize = codes.getDefiningOp<QuantizeOp>();
   if (quantize && storage.bits == 8 && Grid::of(codes).isPerTensor() &&
       !isConstant(codes))
@@ -191,6 +200,13 @@ static numerics::Storage getRuntimeType(Value codes) {
         next && next->hasOneUse() && !isa<SiluOp>(*next->user_begin()))
       storage.isSigned = false;
   return storage;
+}
+
+SmallVector<numerics::Storage>
+Selector::getRuntimeTypes(ArrayRef<Value> codes) const {
+  return llvm::map_to_vector(codes, [&](Value each) {
+    return getRuntimeType(each, prediction.target);
+  });
 }
 
 /// The codes that `floats` is dequantized from, or null.
@@ -349,16 +365,19 @@ void Selector::selectLayer(WeightedOpInterface layer) {
     activations.push_back(getCodes(input));
   if (quantize)
     activations.push_back(quantize);
-  auto types = llvm::map_to_vector(activations, getRuntimeType);
+  auto types = getRuntimeTypes(activations);
   // The Reshapes around such a Gemm bring pairs that have no other reader.
-  if (isReshaped)
+  if (isReshaped && !isArm(prediction.target))
     for (numerics::Storage &type : types)
       type.isSigned = false;
+  bool takesSigned =
+      isGemm || (isArm(prediction.target) &&
+                 (!weightGrid || weightGrid.getStorage().isSigned));
   if ((weightGrid && weightGrid.getStorage().bits != 8) ||
       llvm::any_of(types,
                    [](numerics::Storage type) { return type.bits != 8; }))
     faults.push_back({&causes::wideCodes, {}});
-  else if (!(isGemm && llvm::all_equal(types)))
+  else if (!(takesSigned && llvm::all_equal(types)))
     for (auto [codes, type] : llvm::zip_equal(activations, types))
       if (type.isSigned)
         faults.push_back({&causes::signedCodes, {codes.getDefiningOp()}});
@@ -407,7 +426,7 @@ void Selector::selectOther(Operation *op) {
   if (!llvm::is_contained(codes, Value())) {
     bool hasOneGrid = llvm::all_equal(
         llvm::map_range(codes, [](Value each) { return Grid::of(each); }));
-    auto types = llvm::map_to_vector(codes, getRuntimeType);
+    auto types = getRuntimeTypes(codes);
     if (llvm::all_equal(types) &&
         (computes ? types[0].bits == 8 : hasOneGrid)) {
       if (isa<ConcatOp>(op) && !hasOneGrid)
@@ -451,11 +470,13 @@ Explanation qfuse::predictOnnxRuntime(Prediction &prediction) {
   mergeDoublePairs(prediction);
   mergeEqualQuantizers(prediction.block);
   for (QuantizeOp op : propagate(prediction.block))
-    if (getOpset(op) >= 21 &&
-        getRuntimeType(op) != Grid::of(op.getType()).getStorage())
+    if (getOpset(op) >= 21 && getRuntimeType(op, prediction.target) !=
+                                  Grid::of(op.getType()).getStorage())
       prediction.blame(causes::propagatedType, {op});
   dropImpliedClamps(prediction.block);
   Selector(prediction).run();
-  return prediction.finish(cpu,
-                           "the rules of ONNX Runtime on x86, as a prediction");
+  return prediction.finish(
+      cpu, isArm(prediction.target)
+               ? "the rules of ONNX Runtime on Arm, as a prediction"
+               : "the rules of ONNX Runtime on x86, as a prediction");
 }

@@ -16,6 +16,8 @@ target_link_libraries(QFuseONNXSchema PUBLIC protobuf::libprotobuf-lite)
 
 qfuse_add_library(QFuseTargetONNX
   Export/Export.cpp
+  Export/ExportAddedNodes.cpp
+  Export/ExportLowPrecision.cpp
   Export/ExportMath.cpp
   Export/ExportOps.cpp
   Export/ExportQuantization.cpp
@@ -26,6 +28,7 @@ qfuse_add_library(QFuseTargetONNX
   Import/Idioms.cpp
   Import/Import.cpp
   Import/ImportLayers.cpp
+  Import/ImportLowPrecision.cpp
   Import/ImportMath.cpp
   Import/ImportMovement.cpp
   Import/ImportQuantization.cpp
@@ -36,6 +39,7 @@ qfuse_add_library(QFuseTargetONNX
   Import/NodeAttributes.cpp
   Import/QOperators.cpp
   Import/RaiseOpset.cpp
+  Import/StandardForms.cpp
   Proto/GraphIndex.cpp
   Proto/KnownAttributes.cpp
   Proto/ModelFile.cpp

@@ -30,6 +30,12 @@ struct ImportOptions {
   /// Raises a model with an older opset to this one, from 11 to 21. A node
   /// whose meaning that opset cannot keep is refused by name.
   int64_t minOpset = 0;
+  /// Reads each MatMulNBits as a product with a weight in blocks, and each
+  /// DynamicQuantizeLSTM as an LSTM with the floats that its codes stand for.
+  bool expandsMicrosoft = false;
+  /// Reads each dynamically quantized product as one with the same weight and a
+  /// float input.
+  bool dropsDynamic = false;
 };
 
 /// Returns a verified module with one function, `@main`, that owns all its
@@ -52,6 +58,9 @@ int64_t getOnnxOpset(mlir::ModuleOp module);
 
 /// The inputs of the file that import has made constants.
 llvm::SmallVector<llvm::StringRef> getFrozenInputs(mlir::ModuleOp module);
+
+/// The layers that `expandsMicrosoft` and `dropsDynamic` have rewritten.
+llvm::SmallVector<llvm::StringRef> getStandardizedLayers(mlir::ModuleOp module);
 
 /// Whether the file had `op` as a QLinearConv or the like.
 bool wasQOperator(mlir::Operation *op);

@@ -22,6 +22,7 @@ using UnraisedNodes = llvm::DenseMap<mlir::Operation *, std::string>;
 
 /// Replaces each `opaque` and `pick` of `body` that has static shapes by other
 /// ops of the dialect, if its op is known. Those ops have no form in ONNX.
+/// Blocks and FP8 become float arithmetic too.
 UnraisedNodes raiseOnnxNodes(mlir::Block &body);
 
 } // namespace qfuse

@@ -146,6 +146,8 @@ static LogicalResult buildModel(ModuleOp module, ValueRange probes,
   if (failed(setVersions(module, ops, model)) ||
       failed(declareAll(function, probes, exporter, graph)))
     return failure();
+  for (Operation *op : llvm::make_filter_range(ops, isAddedNode))
+    importDomain(cast<OpaqueOp>(op), model);
   exporter.opsets = Opsets::of(model);
   exporter.opsets.floatMoves = module->hasAttr(record::floatMoves);
   for (Operation *op : ops)

@@ -350,6 +350,8 @@ NodeProto *OpWriter::write(OpaqueOp opaque) {
   if (op->hasAttr(QFuseDialect::normAttrName) && !opaque.getNodeAttr() &&
       outputs.size() == 1)
     return exportMath(exporter, op, inputs, outputs[0]);
+  if (isAddedNode(op) && opaque.getOpType() != "Cast")
+    return exportAddedNode(exporter, opaque, inputs, outputs);
   if (auto infos = op->getAttrOfType<ArrayAttr>(record::info)) {
     for (auto [bytes, slot] : llvm::zip(infos, outputs)) {
       ValueInfoProto info;
@@ -457,6 +459,8 @@ LogicalResult onnxio::exportOp(Exporter &exporter, Operation *op) {
 
   if (isa<QuantizeOp, DequantizeOp>(op))
     return label(op, exportCrossing(exporter, op, spelling));
+  if (isa<DequantizeBlocksOp, DequantizeFloat8Op, QuantizeFloat8Op>(op))
+    return label(op, exportLowPrecision(exporter, op));
 
   auto write = [&](DataType type, Slots inputs, Slots outputs) {
     return label(

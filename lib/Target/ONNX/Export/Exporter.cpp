@@ -155,7 +155,7 @@ std::vector<Operation *> Exporter::flatten(Block &body, ValueRange probes) {
   std::ranges::reverse(live);
   gatherCasts(body, live);
   for (Operation *op : live)
-    if (isa<PickOp>(op) && isLookup(op))
+    if (isLookup(op) && op->getNumOperands() > 0)
       if (auto table = resolve(op->getOperand(0)).getDefiningOp<ConstantOp>();
           table && table.getType().getRank() == 2)
         tables.insert(table);

@@ -106,6 +106,17 @@ NodeProto *exportMath(Exporter &exporter, mlir::Operation *op, Slots inputs,
 NodeProto *exportCrossing(Exporter &exporter, mlir::Operation *op,
                           const GraphProto &spelling);
 
+/// The same for an op of blocks or of FP8.
+NodeProto *exportLowPrecision(Exporter &exporter, mlir::Operation *op);
+
+/// Whether `op` is an opaque op that a pass has added.
+bool isAddedNode(mlir::Operation *op);
+/// Has `model` import the domain of such an op.
+void importDomain(OpaqueOp op, ModelProto &model);
+/// Adds its node. Returns null after an error.
+NodeProto *exportAddedNode(Exporter &exporter, OpaqueOp op, Slots inputs,
+                           Slots outputs);
+
 /// Writes an op on codes as DequantizeLinear, the op on floats, QuantizeLinear.
 /// `writeOp` adds the node in the middle, given its inputs and outputs.
 mlir::LogicalResult

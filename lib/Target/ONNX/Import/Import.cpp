@@ -4,6 +4,7 @@
 
 #include "Importer.h"
 #include "RaiseOpset.h"
+#include "StandardForms.h"
 #include "Target/ONNX/Proto/ModelFile.h"
 #include "Target/ONNX/Proto/Records.h"
 #include "Target/ONNX/Proto/Types.h"
@@ -161,13 +162,13 @@ static llvm::Error recordModel(ModuleOp module, ModelProto &model) {
 }
 
 static llvm::Error importModel(StringRef bytes, ModuleOp module,
-                               const ImportOptions &options);
+                               const ImportOptions &options,
+                               bool mayRaise = true);
 
 /// A few ops can be raised only if something is known of their inputs. The
 /// model is then imported as it is, first.
 static llvm::Error raise(ModelProto &model, StringRef bytes, Location location,
-                         ImportOptions options) {
-  int64_t opset = std::exchange(options.minOpset, 0);
+                         ImportOptions options, int64_t opset) {
   std::optional<llvm::StringMap<Facts>> facts;
   auto find = [&](StringRef name) {
     if (facts)
@@ -175,7 +176,7 @@ static llvm::Error raise(ModelProto &model, StringRef bytes, Location location,
     facts.emplace();
     OwningOpRef<ModuleOp> module = ModuleOp::create(location);
     options.inputShapes.clear();
-    if (errorToBool(importModel(bytes, *module, options)))
+    if (errorToBool(importModel(bytes, *module, options, /*mayRaise=*/false)))
       return Facts();
     module->walk([&](Operation *op) {
       for (Value value : op->getOperands())
@@ -188,7 +189,7 @@ static llvm::Error raise(ModelProto &model, StringRef bytes, Location location,
 }
 
 static llvm::Error importModel(StringRef bytes, ModuleOp module,
-                               const ImportOptions &options) {
+                               const ImportOptions &options, bool mayRaise) {
   google::protobuf::Arena arena;
   auto &model = *google::protobuf::Arena::CreateMessage<ModelProto>(&arena);
   if (llvm::Error error = readModel(bytes, options.dataFolder, model))
@@ -196,10 +197,19 @@ static llvm::Error importModel(StringRef bytes, ModuleOp module,
   if (llvm::Error error = checkOpset(model))
     return error;
   int64_t opset = Opsets::of(model).standard;
-  bool raises = 0 < opset && opset < options.minOpset;
+  int64_t standardOpset = findStandardOpset(model, options),
+          minOpset = std::max(options.minOpset, standardOpset);
+  bool raises = mayRaise && 0 < opset && opset < minOpset;
   if (raises)
-    if (llvm::Error error = raise(model, bytes, module.getLoc(), options))
+    if (llvm::Error error =
+            raise(model, bytes, module.getLoc(), options, minOpset))
       return error;
+  if (standardOpset > 0)
+    if (std::vector<std::string> layers = standardize(model, options);
+        !layers.empty())
+      module->setAttr(record::standardized,
+                      Builder(module).getStrArrayAttr(SmallVector<StringRef>(
+                          layers.begin(), layers.end())));
   llvm::Expected<GraphIndex> index = GraphIndex::build(*model.mutable_graph());
   if (!index)
     return index.takeError();
@@ -220,8 +230,7 @@ static llvm::Error importModel(StringRef bytes, ModuleOp module,
     return refuse(importer.getError());
   // Only now, since the IR version also says what an input's initializer means.
   if (raises)
-    model.set_ir_version(
-        std::max(model.ir_version(), getIrVersion(options.minOpset)));
+    model.set_ir_version(std::max(model.ir_version(), getIrVersion(minOpset)));
   return recordModel(module, model);
 }
 
@@ -303,10 +312,18 @@ int64_t qfuse::getOnnxOpset(ModuleOp module) {
   return opset ? opset.getInt() : 0;
 }
 
-SmallVector<StringRef> qfuse::getFrozenInputs(ModuleOp module) {
-  auto names = module->getAttrOfType<ArrayAttr>(record::frozen);
+static SmallVector<StringRef> getNames(ModuleOp module, StringRef record) {
+  auto names = module->getAttrOfType<ArrayAttr>(record);
   return names ? llvm::to_vector(names.getAsValueRange<StringAttr>())
                : SmallVector<StringRef>();
+}
+
+SmallVector<StringRef> qfuse::getFrozenInputs(ModuleOp module) {
+  return getNames(module, record::frozen);
+}
+
+SmallVector<StringRef> qfuse::getStandardizedLayers(ModuleOp module) {
+  return getNames(module, record::standardized);
 }
 
 bool qfuse::wasQOperator(Operation *op) {

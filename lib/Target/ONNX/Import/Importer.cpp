@@ -236,7 +236,7 @@ void Importer::bind(Symbol &symbol, Value value) {
 Value Importer::getValue(Symbol &symbol) {
   if (symbol.ssa)
     return symbol.ssa;
-  if (isFloat(symbol.type) || isInteger(symbol.type) ||
+  if (isFloat(symbol.type) || isInteger(symbol.type) || isFloat8(symbol.type) ||
       symbol.type == TensorProto::BOOL)
     return symbol.ssa = createConstant(symbol, Grid());
   GraphProto holder;
@@ -491,6 +491,8 @@ void Importer::importNode(NodeProto &proto) {
   Operation *op = nullptr;
   if (isSingle) {
     op = importQuantization(*this, node);
+    if (!op && node.isStandard() && error.empty())
+      op = importLowPrecision(*this, node);
     if (!op && node.isStandard())
       op = importLayer(*this, node);
     if (!op && node.isStandard() && error.empty())

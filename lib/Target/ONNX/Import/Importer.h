@@ -139,6 +139,7 @@ private:
 /// shapes to the op's own inference. Null if the dialect does not model the
 /// node as it stands, or after `Importer::fail`.
 mlir::Operation *importQuantization(Importer &importer, const Node &node);
+mlir::Operation *importLowPrecision(Importer &importer, const Node &node);
 mlir::Operation *importLayer(Importer &importer, const Node &node);
 mlir::Operation *importMovement(Importer &importer, const Node &node,
                                 const Inference &inference);

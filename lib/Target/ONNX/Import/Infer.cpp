@@ -236,6 +236,11 @@ static void inferDynamicQuantize(const Node &node, Inference &out) {
 static void inferIntegerSum(const Node &node, Inference &out) {
   if (node.getOpType() == "ConvInteger")
     inferWindowed<false>(node, out);
+  else if (const std::optional<Shape> &a = node[0].shape, &b = node[1].shape;
+           a && b && !a->empty() && b->size() == 2) {
+    out.results[0].shape = a;
+    out.results[0].shape->back() = b->back();
+  }
   out.results[0].type = TensorProto::INT32;
 }
 

@@ -15,6 +15,9 @@ inline constexpr llvm::StringLiteral model = "onnx.model";
 
 /// On the module: the names of the inputs that have become constants.
 inline constexpr llvm::StringLiteral frozen = "onnx.frozen";
+/// On the module: the names of the layers that were in one runtime's own
+/// format.
+inline constexpr llvm::StringLiteral standardized = "onnx.standardized";
 
 /// On the module: ops on codes are written as DQ, op, Q.
 inline constexpr llvm::StringLiteral floatMoves = "onnx.float_moves";
@@ -35,6 +38,8 @@ inline constexpr llvm::StringLiteral notes = "onnx.notes";
 inline constexpr llvm::StringLiteral spelling = "onnx.spelling";
 /// On a norm or a reduction: its axes as the node counted them.
 inline constexpr llvm::StringLiteral axes = "onnx.axes";
+/// On an FP8 quantize or dequantize: the name of its zero point.
+inline constexpr llvm::StringLiteral zeroPoint = "onnx.zero_point";
 /// On a reshape that was a Flatten.
 inline constexpr llvm::StringLiteral flatten = "onnx.flatten";
 

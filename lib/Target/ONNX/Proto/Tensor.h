@@ -27,6 +27,10 @@ using DataType = int32_t;
 unsigned getBits(DataType type);
 /// Whether this is float16, bfloat16, float or double.
 bool isFloat(DataType type);
+/// Whether this is one of the two 8-bit floats that the dialect has ops for.
+inline bool isFloat8(DataType type) {
+  return type == TensorProto::FLOAT8E4M3FN || type == TensorProto::FLOAT8E5M2;
+}
 bool isSignedInteger(DataType type);
 bool isUnsignedInteger(DataType type);
 inline bool isInteger(DataType type) {

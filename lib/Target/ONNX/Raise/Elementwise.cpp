@@ -98,6 +98,25 @@ static Results raiseDynamicQuantize(RaisedNode &node) {
   return {quantize(x, scale, zeroPoint, storage), scale, zeroPoint};
 }
 
+/// The sums are taken in float. They may then be rounded, so only a cast to
+/// float may read them, as it does in a dynamically quantized layer.
+static Results raiseIntegerProduct(RaisedNode &node) {
+  auto cast = node.op->hasOneUse() ? dyn_cast<MathOp>(*node.op->user_begin())
+                                   : MathOp();
+  if (!cast || cast.getKind() != Cast ||
+      !cast.getType().getElementType().isF32())
+    return node.refuse("with a result that stays integer");
+  if (node[1].getRank() != 2 || (node[2] && node[2].size() != 1))
+    return node.refuse("for these shapes");
+  auto getSteps = [&](size_t input) {
+    Type real = node.scalar.getElement();
+    return node[input + 2] ? node[input].cast(real) - node[input + 2].cast(real)
+                           : node[input].cast(real);
+  };
+  return {
+      getSteps(0).matmul(getSteps(1)).cast(node.outputs[0].getElementType())};
+}
+
 static Results raiseDropout(RaisedNode &node) {
   if (llvm::is_contained(node.getInts("training_mode", 2), 1))
     return node.refuse("in training");
@@ -183,6 +202,7 @@ void raising::addElementwiseRules(Rules &rules) {
   rules["DequantizeLinear"] = {raiseDequantize, 2};
   rules["Dropout"] = {raiseDropout};
   rules["DynamicQuantizeLinear"] = {raiseDynamicQuantize};
+  rules["MatMulInteger"] = {raiseIntegerProduct, 2, 2};
   rules["Mean"] = {
       [](N n) -> Results { return {joinAll(n, Add) / n.inputs.size()}; }};
   rules["Mod"] = {[](N n) -> Results {

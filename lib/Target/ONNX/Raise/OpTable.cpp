@@ -138,7 +138,8 @@ StringRef qfuse::getOnnxOpType(Operation *op) {
       .Case([](ConvOp) { return "Conv"; })
       .Case([](ConvTransposeOp) { return "ConvTranspose"; })
       .Case([](CumSumOp) { return "CumSum"; })
-      .Case([](DequantizeOp) { return "DequantizeLinear"; })
+      .Case<DequantizeOp, DequantizeBlocksOp, DequantizeFloat8Op>(
+          [](auto) { return "DequantizeLinear"; })
       .Case([](DivOp) { return "Div"; })
       .Case([](GeluOp) { return "Gelu"; })
       .Case([](GlobalAvgPoolOp) { return "GlobalAveragePool"; })
@@ -148,7 +149,7 @@ StringRef qfuse::getOnnxOpType(Operation *op) {
       .Case([](MaxPoolOp) { return "MaxPool"; })
       .Case([](MulOp) { return "Mul"; })
       .Case([](PadOp) { return "Pad"; })
-      .Case([](QuantizeOp) { return "QuantizeLinear"; })
+      .Case<QuantizeOp, QuantizeFloat8Op>([](auto) { return "QuantizeLinear"; })
       .Case([](ReshapeOp) { return "Reshape"; })
       .Case([](SigmoidOp) { return "Sigmoid"; })
       .Case([](SiluOp) { return "Mul"; })

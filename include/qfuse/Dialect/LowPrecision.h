@@ -1,0 +1,26 @@
+// Reading the values that the ops of LowPrecisionOps.td stand for.
+
+#ifndef QFUSE_DIALECT_LOWPRECISION_H
+#define QFUSE_DIALECT_LOWPRECISION_H
+
+#include "qfuse/Dialect/Ops.h"
+
+#include <vector>
+
+namespace qfuse {
+
+/// Whether `op` dequantizes blocks or 8-bit floats. It may be null.
+inline bool isLowPrecisionDequantize(mlir::Operation *op) {
+  return llvm::isa_and_present<DequantizeBlocksOp, DequantizeFloat8Op>(op);
+}
+
+/// Whether it does so for constants alone.
+bool isLowPrecisionWeight(mlir::Operation *op);
+
+/// The row-major floats of the result of such an op, if all its operands are
+/// constants.
+std::optional<std::vector<float>> readLowPrecision(mlir::Operation *op);
+
+} // namespace qfuse
+
+#endif // QFUSE_DIALECT_LOWPRECISION_H

@@ -1,0 +1,208 @@
+// The moments of a layer's input are as large as its weight, or larger. So they
+// exist only while that layer's stage runs, and the weight is rounded at once.
+
+#include "FitWeights.h"
+
+#include "Stages.h"
+#include "Transforms/LowPrecisionLayers.h"
+#include "Transforms/WeightMatrices.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Pass/PassManager.h"
+#include "qfuse/Dialect/Constants.h"
+#include "qfuse/Dialect/Names.h"
+#include "llvm/Support/ThreadPool.h"
+
+using namespace mlir;
+using namespace qfuse;
+using llvm::Error;
+using numerics::InputMoments;
+using numerics::WeightMatrix;
+
+/// The moments of a deeper input would take over a gigabyte. Its weights are
+/// rounded to nearest.
+constexpr size_t maxDepth = 16384;
+
+Error qfuse::checkRounding(const Job &job) {
+  StringRef rounding = job.pipeline.rounding;
+  if (rounding.empty())
+    return Error::success();
+  if (!llvm::is_contained({"nearest", "awq", "gptq", "awq+gptq"}, rounding))
+    return llvm::createStringError(
+        "the rounding is nearest, awq, gptq or awq+gptq, not '" + rounding +
+        "'");
+  if (rounding == "nearest")
+    return Error::success();
+  if (!job.precision)
+    return llvm::createStringError(
+        "int8 weights with int8 activations are rounded to nearest; " +
+        rounding + " needs other --weights or --activations");
+  if (!job.hasSamples())
+    return llvm::createStringError("rounding by " + rounding + " needs --data");
+  if (rounding.contains("awq") && !job.precision->allowsAwq())
+    return llvm::createStringError(
+        "awq is for integer weights whose inputs have no one scale");
+  return Error::success();
+}
+
+namespace {
+/// What is collected of one tensor, and made of that.
+struct Observed {
+  ArrayRef<MatMulOp> readers;
+  std::optional<InputMoments> moments;
+  numerics::Histogram *histogram = nullptr;
+
+  std::vector<float> factors;
+  std::vector<FittedWeights::Entry> weights;
+};
+
+class Fitter {
+public:
+  Fitter(Job &job, ModuleOp module, const Exclusions &exclusions);
+  Error run();
+
+private:
+  llvm::MapVector<Value, size_t> findProbes();
+  /// The depth of the moments that `input` needs, or 0.
+  size_t getDepth(Value input);
+  void fit(Observed &input) const;
+  Error runStage(const Stage &stage, bool isFirst);
+
+  Job &job;
+  ModuleOp module;
+  LowPrecisionLayers layers;
+  bool usesAwq, usesGptq, collectsRanges;
+  llvm::DefaultThreadPool pool;
+};
+} // namespace
+
+Fitter::Fitter(Job &job, ModuleOp module, const Exclusions &exclusions)
+    : job(job), module(module),
+      layers(LowPrecisionLayers::find(getBody(module), *job.precision,
+                                      exclusions)) {
+  StringRef rounding = job.pipeline.rounding;
+  bool isInt4 = job.precision->weights.kind == numerics::WeightFormat::Int4;
+  usesAwq = rounding.empty() ? isInt4 && job.precision->allowsAwq()
+                             : rounding.contains("awq");
+  usesAwq &= !llvm::is_contained(job.pipeline.keep, "smooth-input");
+  usesGptq = rounding.empty() || rounding.contains("gptq");
+  collectsRanges = job.precision->needsRanges() &&
+                   job.calibration.statistics.tensors.empty();
+}
+
+size_t Fitter::getDepth(Value input) {
+  auto *found = layers.products.find(input);
+  if (found == layers.products.end() || !(usesAwq || usesGptq))
+    return 0;
+  MatMulOp layer = found->second.front();
+  size_t depth =
+      layer.getWeight().getType().getDimSize(layer.getTransposeWeight());
+  return depth <= maxDepth ? depth : 0;
+}
+
+llvm::MapVector<Value, size_t> Fitter::findProbes() {
+  llvm::MapVector<Value, size_t> probes;
+  for (auto layer : getBody(module).getOps<WeightedOpInterface>())
+    for (Value value :
+         {layer.getInputMutable().get(), layer.getWeightMutable().get()})
+      if (size_t depth = getDepth(value);
+          getId(value) && !isConstant(value) && (collectsRanges || depth))
+        probes[value] = depth * depth * sizeof(float);
+  return probes;
+}
+
+void Fitter::fit(Observed &input) const {
+  InputMoments &moments = *input.moments;
+  if (!moments.isUsable())
+    return;
+  std::vector<WeightMatrix> matrices;
+  for (MatMulOp layer : input.readers)
+    matrices.push_back(readMatrix(layer));
+  Value weight = MatMulOp(input.readers.front()).getWeight();
+  numerics::WeightFormat format = fitScales(job.precision->weights, weight);
+  // In float16, a scaled input could overflow.
+  if (usesAwq && getElementTypeOrSelf(weight).isF32())
+    input.factors = findAwqFactors(moments, matrices, format);
+  if (!input.factors.empty()) {
+    moments.divide(input.factors);
+    for (WeightMatrix &matrix : matrices)
+      matrix.scaleRows(input.factors);
+  }
+  std::optional<numerics::Gptq> gptq;
+  if (usesGptq)
+    gptq.emplace(moments);
+  for (const WeightMatrix &matrix : matrices)
+    input.weights.push_back(
+        {hashMatrix(matrix), gptq ? gptq->round(matrix, format)
+                                  : roundToNearest(matrix, format, &moments)});
+}
+
+Error Fitter::runStage(const Stage &stage, bool isFirst) {
+  Calibration &calibration = job.calibration;
+  std::vector<Observed> tensors(stage.probes.size());
+  std::vector<numerics::Histogram> histograms(collectsRanges ? tensors.size()
+                                                             : 0);
+  for (auto [index, value, tensor] : llvm::enumerate(stage.probes, tensors)) {
+    if (size_t depth = getDepth(value)) {
+      tensor.readers = layers.products[value];
+      tensor.moments.emplace(depth);
+    }
+    if (collectsRanges)
+      tensor.histogram = &histograms[index];
+  }
+  uint64_t samples = 0;
+  auto observe = [&](ArrayRef<Host::Array> arrays, size_t count) {
+    samples += count;
+    for (size_t index : llvm::seq(tensors.size()))
+      pool.async([&tensor = tensors[index], values = arrays[index].values] {
+        if (tensor.histogram)
+          tensor.histogram->add({values.data(), values.size()});
+        if (tensor.moments)
+          tensor.moments->add({values.data(), values.size()});
+      });
+    pool.wait();
+  };
+  if (Error error = qfuse::runStage(module, stage, *job.host, job.scratch,
+                                    job.verifies, observe))
+    return error;
+  if (isFirst)
+    calibration.statistics.samples = samples;
+
+  for (Observed &tensor : tensors)
+    if (tensor.moments)
+      pool.async([this, &tensor] { fit(tensor); });
+  pool.wait();
+  for (auto [value, tensor] : llvm::zip_equal(stage.probes, tensors)) {
+    std::string id = getId(value).str();
+    if (tensor.histogram)
+      calibration.statistics.tensors[id].histogram.merge(*tensor.histogram);
+    if (!tensor.factors.empty())
+      calibration.weights.factors[id] = std::move(tensor.factors);
+    for (auto [layer, weight] : llvm::zip(tensor.readers, tensor.weights))
+      if (StringAttr result = getId(layer->getResult(0)))
+        calibration.weights.layers[result.str()] = std::move(weight);
+  }
+  return Error::success();
+}
+
+Error Fitter::run() {
+  for (auto [index, stage] :
+       llvm::enumerate(planStages(getBody(module), findProbes())))
+    if (Error error = runStage(stage, index == 0))
+      return error;
+  return Error::success();
+}
+
+Error qfuse::fitWeights(Job &job, ModuleOp module) {
+  FailureOr<Exclusions> exclusions = failure();
+  if (Error error = captureError(module.getContext(), [&]() -> LogicalResult {
+        PassManager manager(module.getContext());
+        manager.enableVerifier(false);
+        buildFoldingPipeline(manager, job.pipeline);
+        if (failed(manager.run(module)))
+          return failure();
+        return exclusions = Exclusions::find(module, job.pipeline.exclude,
+                                             /*mustMatch=*/true);
+      }))
+    return error;
+  return Fitter(job, module, *exclusions).run();
+}

@@ -1,0 +1,37 @@
+// Running a model on the samples a few layers at a time, so that memory does
+// not grow with its depth.
+
+#ifndef QFUSE_LIB_DRIVER_STAGES_H
+#define QFUSE_LIB_DRIVER_STAGES_H
+
+#include "ModelLoader.h"
+#include "qfuse/Driver/Host.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace qfuse {
+
+/// Neighbouring ops of a model, as a model of their own.
+struct Stage {
+  /// Those of its ops that depend on an input.
+  llvm::SmallVector<mlir::Operation *> ops;
+  /// The tensors that it is asked for, which are its first outputs.
+  llvm::SmallVector<mlir::Value> probes;
+  /// The tensors of this stage and of earlier ones that later stages read.
+  llvm::SetVector<mlir::Value> carried;
+};
+
+/// Cuts `body` into stages that compute the keys of `probes`. Each key has the
+/// bytes that its caller needs while its stage runs.
+std::vector<Stage>
+planStages(mlir::Block &body,
+           const llvm::MapVector<mlir::Value, size_t> &probes);
+
+/// Runs `stage` of `module` on all samples, after the stages before it have
+/// run. `visit` gets the probes.
+llvm::Error runStage(mlir::ModuleOp module, const Stage &stage, Host &host,
+                     Scratch &scratch, bool keepsSome, Host::Visitor visit);
+
+} // namespace qfuse
+
+#endif // QFUSE_LIB_DRIVER_STAGES_H

@@ -30,27 +30,19 @@ METHODS = {
     "int8": QFUSE + "--weights int8 --activations float",
     "fp8": QFUSE + "--weights fp8 --keep quantize-attention",
     "fp8-attention": QFUSE + "--weights fp8",
-    "onnxruntime": __file__ + " {model} {data} --peer onnxruntime {output}",
-    "modelopt": __file__ + " {model} {data} --peer modelopt {output}",
+    "onnxruntime": __file__ + " {model} {data} --peer {output}",
 }
 
 
-def run_peer(peer: str, model: Path, data: Path, output: str) -> None:
-    """ONNX Runtime's int4 in blocks of 32, or ModelOpt's AWQ in blocks of 64."""
+def run_peer(model: Path, output: Path) -> None:
+    """ONNX Runtime's own int4, in blocks of 32 with zero points."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
     graph = onnx.load(model)
     head = [node.name for node in graph.graph.node if "lm_head" in node.name]
-    if peer == "onnxruntime":
-        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-
-        quantizer = MatMulNBitsQuantizer(graph, block_size=32, nodes_to_exclude=head)
-        quantizer.process()
-        onnx.save(quantizer.model.model, output)
-    else:
-        from modelopt.onnx.quantization.int4 import quantize
-
-        feeds = [{"input_ids": window[None]} for window in np.load(data)["input_ids"]]
-        options = {"block_size": 64, "nodes_to_exclude": head, "calibration_eps": ["cpu"]}
-        onnx.save(quantize(str(model), "awq_lite", feeds, **options), output)
+    quantizer = MatMulNBitsQuantizer(graph, block_size=32, nodes_to_exclude=head)
+    quantizer.process()
+    onnx.save(quantizer.model.model, output)
 
 
 def load(model: Path, optimized: Path | None = None) -> ort.InferenceSession:
@@ -87,10 +79,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("texts", type=Path, nargs="*")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.peer:
-        return run_peer(args.peer[0], args.model, args.data, args.peer[1])
+        return run_peer(args.model, args.peer)
 
     with TemporaryDirectory() as scratch:
         # A child starts out with its parent's peak memory, so all run before any model is loaded.

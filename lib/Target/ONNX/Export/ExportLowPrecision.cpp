@@ -21,18 +21,16 @@ static NodeProto *exportBlocks(Exporter &exporter, DequantizeBlocksOp op) {
   auto getConstant = [&](Value value) {
     return exporter.resolve(value).getDefiningOp<ConstantOp>();
   };
-  // Every runtime takes a matrix with one block as scales along its other axis.
+  // Every runtime takes an 8-bit matrix with one block as scales along its
+  // other axis.
   TensorType scales = op.getScales().getType();
   ValueRange parameters = op->getOperands().drop_front();
-  bool isPerAxis = scales.getRank() == 2 &&
+  bool isPerAxis = op.getCodes().getType().getElementTypeBitWidth() == 8 &&
+                   scales.getRank() == 2 &&
                    scales.getDimSize(op.getAxis()) == 1 &&
                    llvm::all_of(parameters, getConstant);
-  bool isPlain =
-      isPerAxis && op.getCodes().getType().getElementTypeBitWidth() == 8;
-  if (!hasOpset(exporter, op,
-                !isPlain                          ? 21
-                : scales.getElementType().isF32() ? 13
-                                                  : 19))
+  int64_t perAxisOpset = scales.getElementType().isF32() ? 13 : 19;
+  if (!hasOpset(exporter, op, isPerAxis ? perAxisOpset : 21))
     return nullptr;
 
   Slots inputs{exporter.getSlot(op.getCodes())};

@@ -25,7 +25,9 @@ SECTIONS = {
     "Whole pipelines": "qfuse-optimize qfuse-optimize-linalg",
     "Into the dialect": "convert-linalg-to-qfuse convert-tosa-to-qfuse convert-quant-to-qfuse",
     "The passes of `--qfuse-optimize`, in order": """
-        qfuse-raise-idioms qfuse-apply-recipe qfuse-convert-grids qfuse-drop-pairs
+        qfuse-raise-idioms qfuse-quantize-recurrent qfuse-apply-recipe qfuse-quantize-weights
+        qfuse-quantize-float8 qfuse-quantize-tables qfuse-convert-formats
+        qfuse-convert-grids qfuse-drop-pairs
         qfuse-fold-batch-norm qfuse-place-qdq qfuse-unify-concat-scales qfuse-propagate-qdq
         qfuse-legalize qfuse-use-float16 qfuse-fuse-supergroups""",
     "Out of the dialect": """

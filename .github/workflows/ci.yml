@@ -58,7 +58,7 @@ jobs:
         if: matrix.job == 'core-gcc'
         run: |
           apt-get install -y -qq --no-install-recommends g++ cmake ninja-build ccache python3 \
-            zlib1g-dev libzstd-dev libgtest-dev libgmock-dev \
+            zlib1g-dev libzstd-dev libeigen3-dev libgtest-dev libgmock-dev \
             libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools
           cmake --preset core -DCMAKE_C_COMPILER=gcc -DCMAKE_CXX_COMPILER=g++ \
             -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DQFUSE_PRECOMPILE_HEADERS=OFF

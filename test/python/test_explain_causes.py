@@ -22,6 +22,8 @@ CONSTANTS = {
     "huge": np.float32(4),
     "negative": np.float32(-0.03),
     "scales": np.float32([0.01, 0.02, 0.03, 0.04]),
+    "row": np.float32([[0.01, 0.02, 0.03, 0.04]]),
+    "e4m3": np.zeros((), onnx.helper.tensor_dtype_to_np_dtype(FP8)),
     "zeros": np.zeros(4, np.int8),
     "uneven": np.int8([0, 1, 2, 3]),
     "low": np.uint8(0),
@@ -43,6 +45,7 @@ CONV = "w = DQ(k, ws, i)  c = Conv(a, w)"
 LAYER_U, LAYER_I = f"{IN_U}  {CONV}  {OUT_U}", f"{IN_I}  {CONV}  {OUT_I}"
 GEMM = f"{IN_U}  w = DQ(m, ws, i)  b = DQ(sums, sum_scale)  c = Gemm(a, w, b)  {OUT_U}"
 BIASED = f"{IN_U}  w = DQ(k, ws, i)  b = DQ(sums, sum_scale)  c = Conv(a, w, b)  {OUT_U}"
+BLOCKS = "w = DQ<axis = 0, block_size = 16>(m, row)  y = MatMul(x, w)"
 BRANCHES = f"{IN_I}  {CONV}  p = Pair(c, s, i)  d = Conv(p, w)"
 SHARED = f"{BRANCHES}  e = Conv(p, w)  y = Sum(d, e, x)"
 
@@ -166,6 +169,13 @@ CASES = {
     ),
     "other-layers": Case(
         ORT, LAYER_U, CONV, "n = ConvInteger(a_codes, k, u)  c = Cast<to = 1>(n)", "n"
+    ),
+    "asymmetric-blocks": Case(TRT, BLOCKS, "(m, row)", "(unsigned, row)", "w", MATRIX, 21),
+    "unfused-blocks": Case(
+        ORT, BLOCKS, "y = MatMul(x", "a = Pair(x, s, u)  y = MatMul(a", "y", MATRIX, 21
+    ),
+    "relu-before-fp8": Case(
+        ORT, "a = Tanh(x)  y = Pair(a, s, e4m3)", "Tanh", "Relu", "a", opset=21
     ),
     "other-format": Case(ORT, LAYER_U, "(k, ws, i)", "(fp8, ws)", "c", opset=21),
 }

@@ -91,7 +91,8 @@ def test_unmodelled_layers_are_counted_and_named(name, target, tmp_path, capsys)
     assert (explanation.anchors, explanation.float_anchors) == (layers, floats)
     assert {finding.cause for finding in explanation.findings} - {"integer-op"} == {cause}
     assert main(["explain", str(save(model, tmp_path)), "--target", target]) == 0
-    assert "qfuse " not in capsys.readouterr().out.replace("that qfuse only", "")
+    recommends = "qfuse " in capsys.readouterr().out.replace("that qfuse only", "")
+    assert recommends == (target == "tensorrt" and name == "MatMulNBits")
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -256,7 +256,7 @@ def test_casts_around_a_float_quantizer_join_it(tmp_path):
 @pytest.mark.parametrize(
     ("attributes", "scale", "zero_type"),
     [
-        ("", F32(0.1), TensorProto.FLOAT8E4M3FN),
+        ("", F32(0.1), TensorProto.FLOAT8E4M3FNUZ),
         ("<block_size = 2>", np.full((2, 2), 0.1, F32), TensorProto.INT8),
     ],
     ids=["fp8", "blocked"],

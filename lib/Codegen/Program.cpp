@@ -74,12 +74,17 @@ View Program::allocateBytes(int64_t bytes) {
 
 View Program::addBytes(ArrayRef<char> bytes, bool isState) {
   MemRefType type = getBufferType(builder, bytes.size());
-  std::string name = "qkernel.constant" + std::to_string(numConstants++);
   auto value = DenseElementsAttr::getFromRawBuffer(
       RankedTensorType::get(type.getShape(), type.getElementType()), bytes);
+  if (Value known = constants.lookup(value); known && !isState)
+    return View::get(known);
+  std::string name = "qkernel.constant" + std::to_string(numConstants++);
   memref::GlobalOp::create(symbols, name, symbols.getStringAttr("private"),
                            type, value, /*constant=*/!isState, IntegerAttr());
-  return View::get(memref::GetGlobalOp::create(builder, type, name));
+  Value buffer = memref::GetGlobalOp::create(builder, type, name);
+  if (!isState)
+    constants[value] = buffer;
+  return View::get(buffer);
 }
 
 View Program::addConstant(ConstantOp constant, std::optional<unsigned> packed) {

@@ -64,6 +64,8 @@ private:
   /// Insert before the host function, and within it.
   mlir::ImplicitLocOpBuilder symbols, builder;
   llvm::DenseMap<int64_t, mlir::Value> indices;
+  /// Equal constants are kept once, as for the steps of a recurrent layer.
+  llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
   unsigned numConstants = 0;
   /// The names of the kernels, by the fingerprint of their ops.
   llvm::StringMap<mlir::StringAttr> kernels;

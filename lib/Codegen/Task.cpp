@@ -88,8 +88,13 @@ Task::Size Task::getSize() const {
 
 double Task::countBytes() const {
   double bytes = 0;
+  // A lookup reads no more of its table than an element for each instruction.
+  double most = isa_and_present<kernel::GatherOp, kernel::GenericOp>(kernel)
+                    ? countInstructions(kernel) *
+                          cuda::countBytes(operands.outputs.front())
+                    : INFINITY;
   for (Value input : op.getBody()->getArguments())
-    bytes += cuda::countBytes(getView(input));
+    bytes += std::min(cuda::countBytes(getView(input)), most);
   for (const View &output : operands.outputs)
     bytes += cuda::countBytes(output);
   return bytes;

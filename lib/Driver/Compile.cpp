@@ -72,7 +72,8 @@ static Expected<bool> keepsModel(Job &job) {
   if (!report)
     return report.takeError();
   return llvm::all_of(report->edits, [](const Report::Entry &edit) {
-    return llvm::is_contained({"raise-idiom", "restore-layer"}, edit.getRule()) ||
+    return llvm::is_contained({"raise-idiom", "restore-layer"},
+                              edit.getRule()) ||
            edit.kind == "exact";
   });
 }

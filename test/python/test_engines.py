@@ -314,3 +314,15 @@ def test_block_moves_and_global_maxima_equal_onnx_runtime(node, tmp_path):
     qfuse.compile(model, tmp_path / "m.qfx")
     result = qfuse.run(tmp_path / "m.qfx", x, device="sim")
     np.testing.assert_array_equal(result.outputs["y"], load(model).run(None, {"x": x})[0])
+
+
+def test_a_weight_that_many_layers_share_is_stored_once(tmp_path):
+    steps = " ".join(f"h{i + 1} = Conv(h{i}, w)" for i in range(8))
+    model = graph(
+        f"h0 = Conv(x, first) {steps} y = Relu(h8)",
+        first=normal(0, 512, 6, 1, 1),
+        w=normal(1, 512, 512, 1, 1) / 23,
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    report = qfuse.compile(tmp_path / "m.onnx", tmp_path / "m.qfx")
+    assert report.output_bytes < 3 * report.input_bytes

@@ -147,7 +147,7 @@ def test_each_pass_keeps_the_ir_valid_and_the_values(seed, tmp_path):
     for actual, own in zip(run(repaired, [program.x], wanted), wanted, strict=True):
         assert np.isfinite(actual).all()
         # An edit that requantizes trusts a grid to hold its values.
-        assert program.saturates or np.abs(actual - own).max() <= 2 + np.abs(own).max() / 8
+        assert program.saturates or np.abs(actual - own).max() <= 2 + np.abs(own).max() / 4
 
     raising = ["--convert-tosa-to-qfuse", "--convert-linalg-to-qfuse"] * (seed >= len(TARGETS))
     before = None

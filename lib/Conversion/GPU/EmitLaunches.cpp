@@ -60,8 +60,11 @@ static void launchTogether(MutableArrayRef<Part> launch, kernel::LaunchOp op,
       kind.tile = part.kind.tile;
   }
   whole.setInsertionPointToEnd(&whole.body.front());
-  // That hint makes it overfill them for a product of floats.
-  if (!kind.tile.empty() && !kind.onTensorCores)
+  // That hint makes it overfill them for a product of two tensors of floats.
+  if (llvm::any_of(launch, [](const Part &part) {
+        return !part.kind.onTensorCores &&
+               part.kind.problem.starts_with("views");
+      }))
     whole.residentBlocks = 0;
   kind.family = llvm::join(families, "+");
   program.launch(whole, blocks, kind, op.getLoc());

@@ -8,7 +8,8 @@
 
 namespace qfuse::cuda {
 
-/// Consumes a module as `--convert-qfuse-to-gpu` leaves it, with or without `emit`.
+/// Consumes a module as `--convert-qfuse-to-gpu` leaves it, with or without
+/// `emit`.
 mlir::FailureOr<runtime::Engine>
 assembleEngine(mlir::ModuleOp module, const Architecture &architecture,
                llvm::StringRef ptxas, EngineInfo &info);

@@ -14,11 +14,10 @@ static Expr activate(const Expr &x) {
   return x.build<Op>(x.getType(), x.get());
 }
 
-/// `x` times the transpose of `weight`.
 static Expr project(const Expr &x, const Expr &weight) {
   return x.build<MatMulOp>(
-      x.getType().clone({x.getExtent(0), weight.getExtent(0)}),
-      SmallVector<Value>{x.get(), weight.transpose({1, 0}).get()});
+      x.getType().clone({x.getExtent(0), weight.getExtent(1)}),
+      SmallVector<Value>{x.get(), weight.get()});
 }
 
 namespace {
@@ -29,9 +28,11 @@ struct Cell {
   /// The recurrent weight and bias, and the peepholes, of all gates.
   Expr weight, bias, peepholes;
   Expr h, c;
+  /// The last gate of `weight`. Each step would fold its own copy of it.
+  Expr lastWeight = weight.slice(1, weight.getExtent(1) - hidden, hidden);
 
-  Expr getGate(const Expr &all, int64_t gate, int64_t axis = 1) const {
-    return all.slice(axis, gate * hidden, hidden);
+  Expr getGate(const Expr &all, int64_t gate) const {
+    return all.slice(1, gate * hidden, hidden);
   }
   Expr limit(const Expr &x) const {
     double clip = node.getFloat("clip", 0);
@@ -57,10 +58,9 @@ struct Cell {
     Expr own = project(h, weight) + bias;
     Expr update = sigmoid(getGate(x, 0) + getGate(own, 0)),
          reset = sigmoid(getGate(x, 1) + getGate(own, 1));
-    Expr kept =
-        node.getInt("linear_before_reset", 0)
-            ? reset * getGate(own, 2)
-            : project(reset * h, getGate(weight, 2, 0)) + getGate(bias, 2);
+    Expr kept = node.getInt("linear_before_reset", 0)
+                    ? reset * getGate(own, 2)
+                    : project(reset * h, lastWeight) + getGate(bias, 2);
     h = (1 - update) * tanh(getGate(x, 2) + kept) + update * h;
   }
 };
@@ -103,14 +103,14 @@ static Results unroll(RaisedNode &node, int64_t gates,
                           : x.number(0).broadcast({1, 2 * width});
     Cell cell{node,
               hidden,
-              getPart(node[2]),
+              getPart(node[2]).transpose({1, 0}),
               biases.slice(1, width, width),
               node[7] ? node[7].slice(0, direction, 1) : Expr(),
               getState(5),
               getState(6)};
-    Expr shares =
-        project(x.reshape({steps * batch, x.getExtent(2)}), getPart(node[1])) +
-        biases.slice(1, 0, width);
+    Expr shares = project(x.reshape({steps * batch, x.getExtent(2)}),
+                          getPart(node[1]).transpose({1, 0})) +
+                  biases.slice(1, 0, width);
     bool isReversed =
         direction == 1 || node.getString("direction", "") == "reverse";
     SmallVector<Expr> outputs(steps);

@@ -51,6 +51,10 @@ endif()
 
 add_subdirectory(Fuzz)
 
+# For clang-tidy. Its benchmark builds it as a plugin of qemu.
+add_library(count-instructions OBJECT ../benchmarks/arm/count.c)
+target_compile_options(count-instructions PRIVATE -Wno-unused-parameter)
+
 # For clang-tidy. The tests build these against the installed package.
 set(QFUSE_INCLUDE_DIR ${PROJECT_SOURCE_DIR}/include)
 add_subdirectory(../examples/compiler compiler)

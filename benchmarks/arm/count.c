@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+// NOLINTBEGIN(readability-identifier-naming, performance-no-int-to-ptr): the
+// names and the untyped data are qemu's.
 typedef uint64_t Id;
 typedef void OnTranslation(Id, void *block);
 typedef void OnExecution(unsigned cpu, void *data);
@@ -47,3 +49,4 @@ int qemu_plugin_install(Id id, const void *info, int argc, char **argv) {
   qemu_plugin_register_vcpu_syscall_cb(id, mark);
   return 0;
 }
+// NOLINTEND(readability-identifier-naming, performance-no-int-to-ptr)

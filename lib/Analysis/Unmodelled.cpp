@@ -30,9 +30,9 @@ static bool isInOtherFormat(Value value) {
     if (isOpaqueDequantize(op) || isLowPrecisionDequantize(op))
       return true;
     auto math = dyn_cast<MathOp>(op);
+    bool isCast = math && math.getKind() == MathKind::Cast;
     if (op->getNumOperands() == 0 ||
-        !(isa<CommutingOpInterface>(op) ||
-          (math && math.getKind() == MathKind::Cast)))
+        (!isa<CommutingOpInterface>(op) && !isCast))
       return false;
     value = op->getOperand(0);
   }

@@ -26,7 +26,7 @@ static RoundedWeight readSigned(BlockedWeight weight) {
   DequantizeBlocksOp op = weight.source;
   auto storage = cast<IntegerType>(op.getCodes().getType().getElementType());
   int64_t shift = storage.isUnsigned() ? 1 << (storage.getWidth() - 1) : 0;
-  auto orient = [&]<typename Element>(std::vector<Element> elements,
+  auto orient = [&]<typename Element>(const std::vector<Element> &elements,
                                       Value like) {
     return weight.isTransposed
                ? permuteElements<Element>(

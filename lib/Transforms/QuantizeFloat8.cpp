@@ -94,8 +94,9 @@ void Float8Quantizer::round(OpOperand &use, float limit) {
 void Float8Quantizer::quantizeLayer(WeightedOpInterface layer) {
   Site site{layerRule, layer->getResult(0), {layer}};
   OpOperand &input = layer.getInputMutable();
-  std::optional<float> limit;
-  if (precision.needsRanges() && !(limit = findLimit(input.get(), site)))
+  std::optional<float> limit =
+      precision.needsRanges() ? findLimit(input.get(), site) : std::nullopt;
+  if (precision.needsRanges() && !limit)
     return;
   if (!editor.ledger.propose(EditKind::Requantizing, site,
                              limit ? "its weight and its input are fp8"

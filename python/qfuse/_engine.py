@@ -197,9 +197,7 @@ class LaunchCheck:
     """Those that differ by more than approximate instructions explain."""
 
 
-def check(
-    engine: StrPath, inputs: NDArray[Any] | Mapping[str, NDArray[Any]]
-) -> list[LaunchCheck]:
+def check(engine: StrPath, inputs: NDArray[Any] | Mapping[str, NDArray[Any]]) -> list[LaunchCheck]:
     """Run each launch of `engine` on the GPU and on the simulator, from the same memory."""
     arrays = [(name, _to_host_array(given)) for name, given in _by_name(inputs).items()]
     launches = _core.Session(engine, "gpu").check(arrays, _core.Session(engine, "sim"))

@@ -73,9 +73,7 @@ def test_a_near_miss_stays(nodes, tmp_path):
     assert len(check(model, tmp_path).ops) == len(model.graph.node)
 
 
-@pytest.mark.parametrize(
-    ("axes", "op"), [([-1, -2], "global_avg_pool"), ([1, 2], "reduce")]
-)
+@pytest.mark.parametrize(("axes", "op"), [([-1, -2], "global_avg_pool"), ([1, 2], "reduce")])
 def test_a_mean_over_space_is_a_pool(axes, op, tmp_path):
     model = parse(
         "(float[1, 3, 4, 5] x) => (float[?, ?, ?, ?] y) { y = ReduceMean(x, axes) }", 18, axes=axes

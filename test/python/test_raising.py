@@ -24,10 +24,11 @@ def constant(name, values):
 
 
 def filled(name, shape, value="0.0"):
+    kind = tensor(shape)
     return f"""
         {name}v = arith.constant {value} : f32
-        {name}e = tensor.empty() : {tensor(shape)}
-        {name} = linalg.fill ins({name}v : f32) outs({name}e : {tensor(shape)}) -> {tensor(shape)}"""
+        {name}e = tensor.empty() : {kind}
+        {name} = linalg.fill ins({name}v : f32) outs({name}e : {kind}) -> {kind}"""
 
 
 def elementwise(name, operand, shape, body, given="f32", element="f32"):

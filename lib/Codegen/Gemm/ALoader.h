@@ -51,6 +51,23 @@ public:
   }
 
 protected:
+  /// The same where a tile is a rectangle of `size` pixels from `corner` on, in
+  /// one image of the outputs of `window`.
+  Row locateInRectangle(Int row, Int image, std::array<Int, 2> corner,
+                        std::array<int64_t, 2> size, const WindowAxes &window) {
+    Row found{image};
+    for (size_t axis : {0, 1}) {
+      int64_t count = window[axis].count;
+      Int own = corner[axis] + (axis == 0 ? row / size[1] : row % size[1]);
+      if (count % size[axis] != 0) {
+        found.exists = emitter.both(found.exists, emitter.isBelow(own, count));
+        own = min(own, count - 1);
+      }
+      found.index = found.index * count + own;
+    }
+    return found;
+  }
+
   const GemmBlock &block;
   Emitter &emitter;
   const Gemm &gemm;

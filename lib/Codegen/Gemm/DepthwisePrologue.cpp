@@ -141,20 +141,8 @@ ConvolvedRows::ConvolvedRows(const GemmBlock &block,
 }
 
 ALoader::Row ConvolvedRows::locate(Int row) {
-  Row found{image};
-  for (auto [along, size, own] :
-       {std::tuple(window[0], places.outputsDown,
-                   top + row / Places::outputsAcross),
-        std::tuple(window[1], Places::outputsAcross,
-                   left + row % Places::outputsAcross)}) {
-    if (along.count % size != 0) {
-      found.exists =
-          emitter.both(found.exists, emitter.isBelow(own, along.count));
-      own = min(own, along.count - 1);
-    }
-    found.index = found.index * along.count + own;
-  }
-  return found;
+  return locateInRectangle(row, image, {top, left},
+                           {places.outputsDown, Places::outputsAcross}, window);
 }
 
 std::pair<std::array<Int, 2>, Value> ConvolvedRows::findPixel(Int place) {

@@ -152,16 +152,6 @@ Values Patch::loadFragments(int64_t step, int64_t round, int64_t) {
 }
 
 ALoader::Row Patch::locate(Int row) {
-  Row found{image};
-  for (auto [along, size, own] :
-       {std::tuple(gemm.windowAxes[0], height, top + row / width),
-        std::tuple(gemm.windowAxes[1], width, left + row % width)}) {
-    if (along.count % size != 0) {
-      found.exists =
-          emitter.both(found.exists, emitter.isBelow(own, along.count));
-      own = min(own, along.count - 1);
-    }
-    found.index = found.index * along.count + own;
-  }
-  return found;
+  return locateInRectangle(row, image, {top, left}, {height, width},
+                           gemm.windowAxes);
 }

@@ -79,7 +79,7 @@ static Rule findRule(Operation *op) {
   // Upstream's booleans are -1 where they count as signed, and wrap around.
   if ((from.isInteger(1) || to.isInteger(1)) &&
       !isa<arith::AndIOp, arith::OrIOp, arith::SelectOp, arith::XOrIOp>(op) &&
-      !(isa<arith::CmpIOp>(op) && !from.isInteger(1)))
+      (!isa<arith::CmpIOp>(op) || from.isInteger(1)))
     return {};
   if (auto test = dyn_cast<arith::CmpIOp>(op)) {
     StringRef predicate = stringifyEnum(test.getPredicate());

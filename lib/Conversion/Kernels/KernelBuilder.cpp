@@ -45,6 +45,10 @@ bool KernelBuilder::isFromOutside(Value value) const {
 }
 
 Value KernelBuilder::getOuterFloats(Value value) {
+  if (Value outer = getOuter(value);
+      outer && outer.getDefiningOp<ConstantOp>() &&
+      cast<ShapedType>(outer.getType()).getElementType().isF32())
+    return outer;
   if (std::optional<std::vector<float>> floats = readFloats(value))
     return createConstant(outside, value.getLoc(), value.getType(), *floats);
   Value codes = getOuterCodes(value);

@@ -35,7 +35,8 @@ static Value lowerConstant(TensorBuilder &builder, ConstantOp op) {
   DenseElementsAttr elements;
   if (type.getElementType().isInteger(1))
     elements = DenseElementsAttr::get(
-        type, ArrayRef(llvm::to_vector_of<bool>(op.getBytes(scratch))));
+        type, ArrayRef(llvm::map_to_vector(
+                  op.getBytes(scratch), [](char byte) { return byte != 0; })));
   else if (Grid::of(op) && !type.getElementType().isInteger(8))
     elements = DenseElementsAttr::get(type, ArrayRef(*readCodes(op)));
   else

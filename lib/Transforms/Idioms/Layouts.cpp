@@ -96,7 +96,7 @@ static std::vector<Element> rearrange(ReshapeOp,
 
 template <typename Element>
 static std::vector<Element> rearrange(TransposeOp op,
-                                      std::vector<Element> elements) {
+                                      const std::vector<Element> &elements) {
   return permuteElements(ArrayRef(elements), op.getInput().getType().getShape(),
                          op.getPermutation());
 }

@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -10,7 +13,9 @@ import pytest
 import kernel_trace
 import qfuse
 from foreign_tensor import Foreign
+from kernel_runs import BIN
 from onnx_harness import load, parse
+from optimize_harness import ENVIRONMENT
 from qat_network import agreement, evaluate
 from quantize_harness import normal, save
 
@@ -326,3 +331,19 @@ def test_a_weight_that_many_layers_share_is_stored_once(tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     report = qfuse.compile(tmp_path / "m.onnx", tmp_path / "m.qfx")
     assert report.output_bytes < 3 * report.input_bytes
+
+
+def test_check_compares_a_driver_with_the_simulator(tmp_path):
+    """A copy of the simulator stands in for the driver."""
+    onnx.save(graph("y = Conv(x, w)", w=normal(0, 8, 6, 1, 1)), tmp_path / "m.onnx")
+    launches = len(qfuse.compile(tmp_path / "m.onnx", tmp_path / "m.qfx").launches)
+    np.save(tmp_path / "x.npy", X)
+    shutil.copy(BIN.parent / "lib/libptxsim.so", tmp_path / "libcuda.so.1")
+    arguments = "run", "m.qfx", "--input", "x.npy", "-o", "y.npz", "--check"
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "qfuse", *arguments],
+        cwd=tmp_path,
+        env=ENVIRONMENT | {"LD_LIBRARY_PATH": str(tmp_path)},
+        text=True,
+    )
+    assert f"{launches} of {launches} launches have the simulator's bits" in printed

@@ -22,9 +22,8 @@ static RankedTensorType getType(Value tensor) {
 }
 
 static bool isPlain(Value tensor) {
-  Grid grid = Grid::of(tensor);
   return getType(tensor).hasStaticShape() &&
-         getType(tensor).getNumElements() > 0 && (!grid || grid.isPerTensor());
+         getType(tensor).getNumElements() > 0 && hasOneScale(tensor);
 }
 
 /// Whether `value` is a view of a kernel's result, or of a part of it, that has

@@ -18,11 +18,6 @@ struct Slice {
 };
 } // namespace
 
-static bool hasOneScale(Value tensor) {
-  Grid grid = Grid::of(tensor);
-  return !grid || grid.isPerTensor();
-}
-
 /// The consecutive indices of one axis that `user` reads.
 static std::optional<Slice> findSlice(Operation *user) {
   auto map = dyn_cast<MapOp>(user);

@@ -168,10 +168,6 @@ static void splitConvolution(kernel::ConvOp op) {
 }
 
 void kernel::splitVolumes(Block &body) {
-  auto hasOneScale = [](Value value) {
-    Grid grid = Grid::of(value);
-    return !grid || grid.isPerTensor();
-  };
   bool isChanged = false;
   for (Operation &op : llvm::make_early_inc_range(body)) {
     auto kernel = dyn_cast<KernelOpInterface>(op);

@@ -19,3 +19,8 @@ Value kernel::reshape(ImplicitLocOpBuilder &builder, Value value,
              ? value
              : ReshapeOp::create(builder, type.clone(shape), value);
 }
+
+bool kernel::hasOneScale(Value tensor) {
+  Grid grid = Grid::of(tensor);
+  return !grid || grid.isPerTensor();
+}

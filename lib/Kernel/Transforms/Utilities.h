@@ -17,6 +17,9 @@ void eraseDeadOps(mlir::Block &body);
 /// gather.
 void joinSlices(mlir::Block &body);
 
+/// Whether `tensor` holds no codes, or codes with one scale for all.
+bool hasOneScale(mlir::Value tensor);
+
 /// `value` in another shape, if it has not that one already.
 mlir::Value reshape(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                     llvm::ArrayRef<int64_t> shape);

@@ -151,7 +151,8 @@ static PipelineOptions toPipeline(nb::handle given) {
           .weights = nb::cast<std::string>(given.attr("weights")),
           .activations = nb::cast<std::string>(given.attr("activations")),
           .blockSize = nb::cast<int64_t>(given.attr("block_size")),
-          .rounding = nb::cast<std::string>(given.attr("rounding"))};
+          .rounding = nb::cast<std::string>(given.attr("rounding")),
+          .moments = toPaths(given.attr("moments"))};
 }
 
 static VerifyOptions toVerification(nb::handle pipeline, Host &host) {
@@ -175,13 +176,16 @@ static std::string compile(
     const path &model, const path &output, nb::handle pipeline, nb::handle host,
     const std::string &arch, const std::string &ptxas,
     const std::vector<std::map<std::string, std::vector<int64_t>>> &inputShapes,
-    bool float16, const path &tuningCache) {
+    bool float16, const std::vector<float> &means,
+    const std::vector<float> &deviations, const path &tuningCache) {
   PythonHost wrapped(host);
   CompileOptions options{toVerification(pipeline, wrapped)};
   options.pipeline = toPipeline(pipeline);
   options.cuda = {.arch = arch, .ptxas = ptxas, .float16 = float16};
   options.import.inputShapes = inputShapes.at(0);
   options.otherShapes.assign(inputShapes.begin() + 1, inputShapes.end());
+  if (!means.empty())
+    options.pixels = {llvm::to_vector(means), llvm::to_vector(deviations)};
   if (!tuningCache.empty())
     options.tuning = Tuning::onGpu(tuningCache);
   return unlocked<Report>([&] {

@@ -55,6 +55,34 @@ Values Accessor::fetch(Int rowOffset, Int column, int64_t width) const {
   return fetched;
 }
 
+/// The float in the low byte of `word`.
+static Value unpackFloat8(Emitter &emitter, Int word, Type element) {
+  auto getLow = [&](Value whole) -> Value {
+    return arith::TruncIOp::create(emitter, emitter.getI16Type(), whole);
+  };
+  Value halves = emitter.instruction(
+      ("cvt.rn.f16x2." + getFloat8Name(element) + "x2").str(),
+      emitter.getI32Type(), getLow(word.materialize(emitter)));
+  return emitter.instruction("cvt.f32.f16", emitter.getF32Type(),
+                             getLow(halves));
+}
+
+static Value packFloat8(Emitter &emitter, ArrayRef<Value> floats,
+                        Type element) {
+  Int word;
+  for (size_t low = 0; low < floats.size(); low += 2) {
+    Value pair = emitter.instruction(
+        ("cvt.rn.satfinite." + getFloat8Name(element) + "x2.f32").str(),
+        emitter.getI16Type(),
+        {floats[std::min(low + 1, floats.size() - 1)], floats[low]});
+    word =
+        word | Int(emitter,
+                   arith::ExtUIOp::create(emitter, emitter.getI32Type(), pair))
+                   << 8 * low;
+  }
+  return word.materialize(emitter);
+}
+
 Values Accessor::unpack(ArrayRef<Value> fetched, int64_t width) const {
   Values run;
   for (Value value : fetched) {
@@ -77,6 +105,11 @@ Values Accessor::unpack(ArrayRef<Value> fetched, int64_t width) const {
     if (bytes < 4)
       value = arith::ExtUIOp::create(emitter, emitter.getI32Type(), value);
     Int word(emitter, value);
+    if (isa<FloatType>(view.element)) {
+      for (int64_t i : llvm::seq(bytes))
+        run.push_back(unpackFloat8(emitter, word >> 8 * i, view.element));
+      continue;
+    }
     bool isSigned = kernel::getStorage(view.element).isSigned;
     for (int64_t i : llvm::seq(bytes)) {
       Int byte = isSigned ? word << (24 - 8 * i) >> 24 : word >> 8 * i & 0xFF;
@@ -88,6 +121,8 @@ Values Accessor::unpack(ArrayRef<Value> fetched, int64_t width) const {
 }
 
 Value cuda::packBytes(Emitter &emitter, ArrayRef<Value> codes, Type element) {
+  if (isa<FloatType>(element))
+    return packFloat8(emitter, codes, element);
   // Shifts a word left by 16 bits and puts two saturated bytes below it.
   StringRef pack = kernel::getStorage(element).isSigned
                        ? "cvt.pack.sat.s8.s32.b32"

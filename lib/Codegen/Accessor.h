@@ -7,7 +7,8 @@
 
 namespace qfuse::cuda {
 
-/// A word of up to four codes, each saturated to the storage of `element`.
+/// A word of up to four codes, each saturated to the storage of `element`. For
+/// an 8-bit float, they are floats and are rounded too.
 mlir::Value packBytes(Emitter &emitter, llvm::ArrayRef<mlir::Value> codes,
                       mlir::Type element);
 
@@ -35,7 +36,7 @@ public:
   Values fetch(Int rowOffset, Int column, int64_t width) const;
   Values unpack(llvm::ArrayRef<mlir::Value> fetched, int64_t width) const;
   /// Skips columns beyond the view, and saturates integers to its storage.
-  /// Floats may be stored as halves.
+  /// Floats are rounded to its type.
   void store(Int rowOffset, Int column, llvm::ArrayRef<mlir::Value> run,
              mlir::Value condition) const;
 

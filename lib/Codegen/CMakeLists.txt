@@ -5,6 +5,7 @@ qfuse_add_library(QFuseCodegen
   Cost.cpp
   Emitter.cpp
   Epilogue.cpp
+  Layers.cpp
   Mma.cpp
   Program.cpp
   Task.cpp
@@ -13,17 +14,21 @@ qfuse_add_library(QFuseCodegen
   Attention/AttentionKernel.cpp
   Calibration/CalibrationKernels.cpp
   Calibration/FakeQuantizeKernel.cpp
+  Depthwise/DepthwiseBlock.cpp
+  Depthwise/DepthwiseKernel.cpp
+  Depthwise/DepthwisePrologue.cpp
+  Depthwise/Layout.cpp
   Gemm/Accumulators.cpp
   Gemm/BLoader.cpp
+  Gemm/BlockWeights.cpp
   Gemm/Copier.cpp
-  Gemm/DepthwiseLayout.cpp
-  Gemm/DepthwisePrologue.cpp
   Gemm/Filter.cpp
   Gemm/Gemm.cpp
   Gemm/GemmKernel.cpp
   Gemm/Halo.cpp
   Gemm/Im2col.cpp
   Gemm/Patch.cpp
+  Gemm/ProductPrologue.cpp
   Gemm/Prologue.cpp
   Gemm/RowPrologue.cpp
   Gemm/TileCost.cpp

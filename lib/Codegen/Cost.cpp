@@ -28,7 +28,8 @@ double cuda::countInstructions(Operation *op) {
     // Behind a norm, a product stands in for a division.
     else if (isa<arith::DivFOp>(scalar) && !isa<kernel::NormalizeOp>(op))
       count += 8;
-    else if (isa<kernel::RoundOp, arith::SIToFPOp>(scalar))
+    else if (isa<kernel::RoundOp, kernel::RoundFloat8Op, arith::SIToFPOp>(
+                 scalar))
       count += 3;
     else if (!isa<arith::ConstantOp, kernel::YieldOp>(scalar))
       ++count;

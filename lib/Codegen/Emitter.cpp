@@ -15,6 +15,12 @@ namespace qfuse::cuda {
 
 constexpr unsigned globalSpace = 1, sharedSpace = 3;
 
+StringRef getFloat8Name(Type element) {
+  return isa<Float8E4M3FNType>(element) ? "e4m3"
+         : isa<Float8E5M2Type>(element) ? "e5m2"
+                                        : "";
+}
+
 //===----------------------------------------------------------------------===//
 // Int
 //===----------------------------------------------------------------------===//
@@ -241,6 +247,13 @@ Value Emitter::instruction(StringRef opcode, Type result, ValueRange operands) {
                    constraints, /*hasEffects=*/false);
 }
 
+void Emitter::when(Value condition, function_ref<void()> buildBody) {
+  InsertionGuard guard(*this);
+  if (condition)
+    setInsertionPointToStart(scf::IfOp::create(*this, condition).thenBlock());
+  buildBody();
+}
+
 Values Emitter::loop(int64_t trips, ArrayRef<Value> carried,
                      function_ref<Values(Int, Values)> buildBody) {
   Value begin = getInt(0), end = getInt(trips), step = getInt(1);
@@ -399,10 +412,20 @@ void Emitter::keepLastBlock(Value counter, int64_t count) {
 // Warps
 //===----------------------------------------------------------------------===//
 
+static Value shuffle(Emitter &emitter, NVVM::ShflKind kind, Value value,
+                     int64_t lanes) {
+  Value all = emitter.getInt(-1), offset = emitter.getInt(lanes),
+        last = emitter.getInt(warpLanes - 1);
+  return NVVM::ShflOp::create(emitter, value.getType(), all, value, offset,
+                              last, kind, UnitAttr());
+}
+
 Value Emitter::shuffleXor(Value value, int64_t mask) {
-  Value all = getInt(-1), offset = getInt(mask), last = getInt(warpLanes - 1);
-  return NVVM::ShflOp::create(*this, value.getType(), all, value, offset, last,
-                              NVVM::ShflKind::bfly, UnitAttr());
+  return shuffle(*this, NVVM::ShflKind::bfly, value, mask);
+}
+
+Value Emitter::shuffleDown(Value value, int64_t distance) {
+  return shuffle(*this, NVVM::ShflKind::down, value, distance);
 }
 
 Values Emitter::loadMatrices(Value pointer, bool transposes) {
@@ -416,6 +439,14 @@ Values Emitter::loadMatrices(Value pointer, bool transposes) {
 Values Emitter::multiplyMatrices(ArrayRef<int64_t> shape, ArrayRef<Value> a,
                                  Type aElement, ArrayRef<Value> b,
                                  Type bElement, ArrayRef<Value> sums) {
+  if (!getFloat8Name(aElement).empty())
+    return inlinePtx(
+        ("mma.sync.aligned.m16n8k32.row.col.f32." + getFloat8Name(aElement) +
+         "." + getFloat8Name(bElement) + ".f32 {" + listOperands(0, 3) +
+         "}, {" + listOperands(4, 7) + "}, {" + listOperands(8, 9) + "}, {" +
+         listOperands(10, 13) + "};")
+            .str(),
+        llvm::to_vector(llvm::concat<const Value>(a, b, sums)), {}, sums);
   using NVVM::MMALayout, NVVM::MMATypes;
   bool isHalf = aElement.isF16();
   auto getType = [&](Type element) {

@@ -23,6 +23,9 @@ inline int32_t repeatByte(int32_t code) {
   return static_cast<int32_t>((code & 0xFF) * 0x01010101U);
 }
 
+/// PTX's name for an 8-bit float, and else nothing.
+llvm::StringRef getFloat8Name(mlir::Type element);
+
 /// An i32 in a kernel, or a constant, so that index arithmetic reads as
 /// arithmetic and folds as it is built. Division and remainder are unsigned.
 class Int {
@@ -113,6 +116,8 @@ public:
   void barrier();
   /// `value` in the lane whose index differs from this one's by `mask`.
   mlir::Value shuffleXor(mlir::Value value, int64_t mask);
+  /// `value` in the lane that is `distance` further on, if there is one.
+  mlir::Value shuffleDown(mlir::Value value, int64_t distance);
   /// Four 8x16-byte matrices, whose rows the lanes point at in turn.
   Values loadMatrices(mlir::Value pointer, bool transposes = false);
   /// `sums + a * b` on tensor cores, for fragments of the given types. `shape`
@@ -130,6 +135,8 @@ public:
   mlir::Value instruction(llvm::StringRef opcode, mlir::Type result,
                           mlir::ValueRange operands);
 
+  /// Has only the threads with `condition` run `body`.
+  void when(mlir::Value condition, llvm::function_ref<void()> body);
   /// A loop that stays rolled. `body` maps the carried values to the next.
   Values loop(int64_t trips, llvm::ArrayRef<mlir::Value> carried,
               llvm::function_ref<Values(Int, Values)> body);

@@ -148,11 +148,12 @@ static bool isLogisticQuotient(Operation *op) {
               m_Op<arith::AddFOp>(m_Op<math::ExpOp>(), matchers::m_Any())));
 }
 
-/// A norm is approximate too, so behind one a product stands in for a division
-/// by a constant. Returns its factor.
+/// A norm is approximate too, and so is a sum of FP8 products. Behind those, a
+/// product stands in for a division by a constant. Returns its factor.
 static std::optional<float> findReciprocal(Operation *op) {
   APFloat divisor(0.0F);
-  if (!isa<kernel::NormalizeOp>(op->getParentOp()) ||
+  if ((!isa<kernel::NormalizeOp>(op->getParentOp()) &&
+       !kernel::getFloat8Type(op->getParentOp(), 0)) ||
       !matchPattern(op, m_Op<arith::DivFOp>(matchers::m_Any(),
                                             m_ConstantFloat(&divisor))))
     return std::nullopt;
@@ -160,9 +161,22 @@ static std::optional<float> findReciprocal(Operation *op) {
   return std::isnormal(factor) ? std::optional(factor) : std::nullopt;
 }
 
+/// Whether the result of `round` goes only to outputs of its format.
+static bool isRoundedByStores(kernel::RoundFloat8Op round,
+                              const Operands &operands) {
+  return !operands.outputs.empty() &&
+         llvm::all_of(round->getUses(), [&](OpOperand &use) {
+           return isa<kernel::YieldOp>(use.getOwner()) &&
+                  llvm::all_of(operands.outputs, [&](const Output &output) {
+                    return output.result != use.getOperandNumber() ||
+                           output.element == round.getFormat();
+                  });
+         });
+}
+
 /// The value of `op`, or null if a copy of it will do.
 static Value emitSpecial(Emitter &emitter, Operation *op,
-                         const IRMapping &mapping, bool isSumSmall) {
+                         const IRMapping &mapping, const Operands &operands) {
   auto getOperand = [&](unsigned i) {
     return mapping.lookup(op->getOperand(i));
   };
@@ -170,8 +184,13 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
     return emitter.getConstant(constant.getValue());
   if (auto round = dyn_cast<kernel::RoundOp>(op))
     return emitRound(emitter, round, getOperand(0), {emitter, getOperand(1)});
+  if (auto round = dyn_cast<kernel::RoundFloat8Op>(op))
+    return isRoundedByStores(round, operands)
+               ? getOperand(0)
+               : kernel::RoundFloat8Op::expand(emitter, getOperand(0),
+                                               round.getFormat());
   if (isa<arith::SIToFPOp>(op) && emitter.convertsSlowly &&
-      isSmall(op->getOperand(0), isSumSmall))
+      isSmall(op->getOperand(0), operands.isSumSmall))
     return emitSmallToFloat(emitter, {emitter, getOperand(0)});
   if (isa<math::ExpOp>(op))
     return emitExp(emitter, getOperand(0));
@@ -190,7 +209,7 @@ static Value emitSpecial(Emitter &emitter, Operation *op,
 Values
 cuda::emitScalars(Emitter &emitter, Block &body, IRMapping &scalars,
                   function_ref<Value(kernel::ReadOp, ArrayRef<Value>)> read,
-                  bool isSumSmall) {
+                  const Operands &operands) {
   auto lookUp = [&](ValueRange values) -> Values {
     return llvm::map_to_vector(
         values, [&](Value value) { return scalars.lookup(value); });
@@ -210,7 +229,7 @@ cuda::emitScalars(Emitter &emitter, Block &body, IRMapping &scalars,
     else if (auto element = dyn_cast<kernel::ReadOp>(op))
       scalars.map(element.getResult(),
                   read(element, lookUp(element.getIndices())));
-    else if (Value value = emitSpecial(emitter, &op, scalars, isSumSmall))
+    else if (Value value = emitSpecial(emitter, &op, scalars, operands))
       scalars.map(op.getResult(0), value);
     else
       emitter.clone(op, scalars)->setLoc(emitter.getLoc());
@@ -226,7 +245,8 @@ Epilogue::Epilogue(Emitter &emitter, const Operands &operands, int64_t columns)
       extras.back().emplace(emitter, extra, operands.axis, columns);
   }
   for (const View &output : operands.outputs)
-    outputs.emplace_back(emitter, output, operands.axis, columns);
+    if (output.buffer)
+      outputs.emplace_back(emitter, output, operands.axis, columns);
 }
 
 Values Epilogue::evaluate(ArrayRef<Value> arguments) {
@@ -234,8 +254,7 @@ Values Epilogue::evaluate(ArrayRef<Value> arguments) {
     return Values(arguments);
   IRMapping mapping;
   mapping.map(operands.epilogue->getArguments(), arguments);
-  return emitScalars(emitter, *operands.epilogue, mapping, {},
-                     operands.isSumSmall);
+  return emitScalars(emitter, *operands.epilogue, mapping, {}, operands);
 }
 
 int64_t Epilogue::countWords(int64_t width) const {

@@ -24,6 +24,7 @@ struct Operands {
   /// Null passes the reduction, or else the one extra input, to the one output.
   mlir::Block *epilogue = nullptr;
   llvm::SmallVector<View> extras;
+  /// Those of a kernel that another one computes have no buffer.
   llvm::SmallVector<Output> outputs;
   /// The axis of the columns. No output has channel padding on another.
   unsigned axis = 0;
@@ -54,7 +55,7 @@ Values emitScalars(
     Emitter &emitter, mlir::Block &body, mlir::IRMapping &scalars,
     llvm::function_ref<mlir::Value(kernel::ReadOp, llvm::ArrayRef<mlir::Value>)>
         read = {},
-    bool isSumSmall = false);
+    const Operands &operands = {});
 
 class Epilogue {
 public:

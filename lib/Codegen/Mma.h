@@ -13,14 +13,16 @@ namespace qfuse::cuda {
 /// row g + 8.
 inline constexpr int64_t mmaRows = 16, mmaColumns = 8, mmaDepth = 32;
 
-/// A is four words of 8-bit integers or halves, B is two, and there are four
-/// sums.
+/// A is four words of 8-bit integers, 8-bit floats or halves, B is two, and
+/// there are four sums.
 class Mma {
 public:
   Mma(Emitter &emitter, const Architecture &architecture, mlir::Type rowElement,
       mlir::Type columnElement)
       : rowElement(rowElement), columnElement(columnElement), emitter(emitter),
-        isTuring(architecture.capability < 80) {}
+        isTuring(architecture.capability < 80),
+        cutsSums(architecture.capability == 89 &&
+                 !getFloat8Name(rowElement).empty()) {}
 
   /// Adds `a * b` to `sums`.
   void add(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b,
@@ -40,6 +42,10 @@ public:
 private:
   Emitter &emitter;
   bool isTuring;
+  /// Ada's FP8 instruction cuts its sums to 13 bits, towards zero. Over a long
+  /// sum of like signs that would lose several percent, so each instruction
+  /// starts from zero and ordinary additions take its results.
+  bool cutsSums;
 };
 
 } // namespace qfuse::cuda

@@ -2,13 +2,12 @@
 
 #include "Task.h"
 
+#include "Attention/Attention.h"
 #include "Attention/AttentionKernel.h"
 #include "Cost.h"
 #include "Families.h"
 #include "Gemm/BLoader.h"
-#include "Gemm/Patch.h"
-#include "Gemm/Prologue.h"
-#include "Gemm/TileCost.h"
+#include "Layers.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -16,19 +15,6 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
 using kernel::KernelOpInterface;
-
-bool cuda::isInner(Operation *op) {
-  return op && op->hasAttr(innerAttrName) && op->hasOneUse() &&
-         op->use_begin()->getOperandNumber() == 0 &&
-         isa<kernel::ConvOp, kernel::MatMulOp>(*op->user_begin());
-}
-
-unsigned cuda::getInnerAxis(Operation *layer) {
-  auto conv = dyn_cast<kernel::ConvOp>(layer);
-  if (conv && !Patch::accepts(conv))
-    return 1;
-  return getExtents(layer->getOperand(0).getType()).size() - 1;
-}
 
 View cuda::getView(Value input) {
   auto argument = cast<BlockArgument>(input);
@@ -171,7 +157,9 @@ public:
                getOperands(scores, operands.axis),
                Grid::of(scores.getResult(0)),
                Grid::of(softmax.getResult(0)),
-               softmax.getNorm().getKind() == NormKind::SafeSoftmax} {}
+               softmax.getNorm().getKind() == NormKind::SafeSoftmax,
+               kernel::getFloat8Type(kernel, 0),
+               Attention::getFloat8Scale(softmax).value_or(1)} {}
 
   LaunchKind getKind() const override {
     return {.family = "attention", .onTensorCores = true};
@@ -180,7 +168,7 @@ public:
   double estimate() const override {
     // Quantized probabilities take two passes over the keys.
     constexpr double softmaxInstructions = 6, queriesPerBlock = 64;
-    double passes = inputs.probabilityGrid ? 2 : 1;
+    double passes = inputs.roundsProbabilities() ? 2 : 1;
     double pairs = operands.getRows() * inputs.keys.shape.end()[-2];
     double depth =
         (passes * inputs.keys.shape.back() + inputs.values.shape.back()) *
@@ -219,8 +207,9 @@ public:
   }
 
   LaunchKind getKind() const override {
-    return {kernel->getName().stripDialect().str(), tile.getName(),
-            describeProblem(gemm, operands), gemm.usesTensorCores()};
+    return {gemm.pool ? "conv" : kernel->getName().stripDialect().str(),
+            tile.getName(), describeProblem(gemm, operands),
+            gemm.usesTensorCores()};
   }
 
   Size getSize() const override {
@@ -229,7 +218,7 @@ public:
 
   double estimate() const override {
     return withDram(estimateCost(tile, gemm, operands, architecture),
-                    countBytes(), gemm.weights.size(), architecture);
+                    countBytes(), gemm.countWeightBytes(), architecture);
   }
 
   SmallVector<View> createWorkspace(Program &program) const override {
@@ -238,7 +227,7 @@ public:
     SmallVector<View> views{
         program.addBytes(BLoader::pack(gemm, operands, tile))};
     if (gemm.prologue)
-      if (std::vector<char> own = gemm.prologue->pack(); !own.empty())
+      if (std::vector<char> own = gemm.prologue->pack(tile); !own.empty())
         views.push_back(program.addBytes(own));
     if (tile.splits > 1) {
       int64_t blocks = getSize().blocks;
@@ -258,63 +247,59 @@ private:
   Gemm gemm;
   Tile tile{};
 };
+
+class DepthwiseTask final : public Task {
+public:
+  DepthwiseTask(kernel::TaskOp op, const Architecture &architecture)
+      : Task(op, architecture) {}
+
+  LogicalResult read(const LayerReader &reader) {
+    FailureOr<DepthwiseLayers> layers = reader.readDepthwise(kernel, true);
+    if (failed(layers))
+      return failure();
+    layers->depthwise.operands.outputs = operands.outputs;
+    depthwise = DepthwiseKernel::get(std::move(*layers), architecture);
+    if (!depthwise)
+      return op.emitError("its kernel cannot compute the ones before it");
+    return success();
+  }
+
+  LaunchKind getKind() const override {
+    return {.family = "conv", .onTensorCores = true};
+  }
+  Size getSize() const override {
+    return {depthwise->countBlocks(), blockThreads};
+  }
+  double estimate() const override {
+    return withDram(depthwise->estimate(), countBytes(), 0, architecture);
+  }
+  SmallVector<View> createWorkspace(Program &program) const override {
+    return {program.addBytes(depthwise->pack())};
+  }
+  int64_t emit(Emitter &emitter, ArrayRef<View> workspace) const override {
+    depthwise->emit(emitter, workspace.front());
+    return depthwise->countBlocks();
+  }
+
+private:
+  std::optional<DepthwiseKernel> depthwise;
+};
 } // namespace
 
-FailureOr<Gemm> LayerReader::read(Operation *layer, unsigned inner) const {
+static View getOperandView(Value value, unsigned) { return getView(value); }
+
+static FailureOr<Gemm> readGemm(kernel::TaskOp task, Operation *layer,
+                                const LayerReader &reader) {
   Value input = layer->getOperand(0);
-  unsigned axis = getInnerAxis(layer);
-  auto conv = dyn_cast<kernel::ConvOp>(layer);
-  Operation *before = input.getDefiningOp();
-  if (inner > 0 && conv && Patch::accepts(conv))
-    return Gemm::get(conv, getOperands(before, axis));
-  axis = conv ? 1 : axis;
-  View view =
-      inner > 0 ? View::layOut(input.getType(), axis) : getView(input, axis);
-  FailureOr<Gemm> gemm =
-      conv ? Gemm::get(conv, view)
-           : Gemm::get(cast<kernel::MatMulOp>(layer), view, std::nullopt);
-  if (failed(gemm) || inner == 0)
-    return gemm;
-
-  if (auto norm = dyn_cast<kernel::NormalizeOp>(before))
-    gemm->prologue =
-        createRowPrologue(getOperands(norm, axis),
-                          getView(norm.getInput(), axis), norm.getNorm());
-  if (isa<kernel::MapOp>(before))
-    gemm->prologue =
-        createRowPrologue(getOperands(before, axis), std::nullopt, {});
-  if (!isa<kernel::ConvOp>(before))
-    return gemm;
-  SmallVector<InnerLayer, 2> layers;
-  for (; inner > 0; before = before->getOperand(0).getDefiningOp()) {
-    auto own = cast<kernel::ConvOp>(before);
-    FailureOr<Gemm> product = Gemm::get(
-        own, --inner > 0 ? View::layOut(own.getInput().getType(), axis)
-                         : getView(own.getInput(), axis));
-    if (failed(product))
-      return failure();
-    layers.push_back({std::move(*product), getOperands(own, axis)});
-  }
-  gemm->prologue = createDepthwisePrologue(
-      layers.size() > 1 ? std::optional(layers.pop_back_val()) : std::nullopt,
-      layers.front());
-  return gemm;
-}
-
-static FailureOr<Gemm> readGemm(kernel::TaskOp task, Operation *layer) {
-  Value input = layer->getOperand(0), weight = layer->getOperand(1);
   if (auto conv = dyn_cast<kernel::ConvTransposeOp>(layer))
     return Gemm::get(conv, getView(input),
                      task.getPhase().value_or(ArrayRef<int64_t>()));
   if (auto matmul = dyn_cast<kernel::MatMulOp>(layer);
-      matmul && !weight.getDefiningOp())
-    return Gemm::get(matmul, getView(input), getView(weight));
+      matmul && !matmul.getWeight().getDefiningOp())
+    return Gemm::get(matmul, getView(input), getView(matmul.getWeight()));
   unsigned inner =
       llvm::range_size(task.getBody()->getOps<KernelOpInterface>()) - 1;
-  FailureOr<Gemm> gemm =
-      LayerReader{[](Value value, unsigned) { return getView(value); },
-                  getOperands}
-          .read(layer, inner);
+  FailureOr<Gemm> gemm = reader.read(layer, inner);
   if (succeeded(gemm) && inner > 0 && !gemm->computesRows())
     return task.emitError("its kernel cannot compute the ones before it");
   return gemm;
@@ -324,8 +309,10 @@ std::unique_ptr<Task> Task::read(kernel::TaskOp op,
                                  const TileChooser &chooser) {
   Operation *last =
       op.getBody()->getTerminator()->getOperand(0).getDefiningOp();
-  if (!isa_and_present<kernel::ConvOp, kernel::ConvTransposeOp,
-                       kernel::MatMulOp>(last)) {
+  bool followsConv = last && last->getNumOperands() > 0 &&
+                     last->getOperand(0).getDefiningOp<kernel::ConvOp>();
+  if (!followsConv && !isa_and_present<kernel::ConvOp, kernel::ConvTransposeOp,
+                                       kernel::MatMulOp>(last)) {
     FailureOr<WindowAxes> windowAxes = WindowAxes();
     if (isa_and_present<kernel::MaxPoolOp, kernel::SumPoolOp>(last))
       windowAxes = getWindowAxes(last, getView(last->getOperand(0)),
@@ -338,7 +325,12 @@ std::unique_ptr<Task> Task::read(kernel::TaskOp op,
     if (auto scores = softmax.getInput().getDefiningOp<kernel::MatMulOp>())
       return std::make_unique<AttentionTask>(op, chooser.architecture, scores,
                                              softmax);
-  FailureOr<Gemm> gemm = readGemm(op, last);
+  LayerReader reader{getOperandView, getOperands, chooser.architecture};
+  if (followsConv && isDepthwise(last)) {
+    auto task = std::make_unique<DepthwiseTask>(op, chooser.architecture);
+    return succeeded(task->read(reader)) ? std::move(task) : nullptr;
+  }
+  FailureOr<Gemm> gemm = readGemm(op, last, reader);
   if (failed(gemm))
     return nullptr;
   auto task =

@@ -8,29 +8,10 @@
 
 namespace qfuse::cuda {
 
-/// On a kernel that its one reader computes on its way.
-inline constexpr llvm::StringLiteral innerAttrName = "qkernel.inner";
-/// Whether `op` has that attribute, and a layer as its one reader.
-bool isInner(mlir::Operation *op);
-/// The axis along which `layer` takes runs of the kernel that it computes.
-unsigned getInnerAxis(mlir::Operation *layer);
-
 /// The views that `op`, which is in a task, reads and writes.
 View getView(mlir::Value input);
 /// Those of a kernel that is not the task's last have no outputs.
 Operands getOperands(mlir::Operation *op, unsigned axis);
-
-/// How a layer and the kernels within it are seen: in a task, or before there
-/// are buffers.
-struct LayerReader {
-  /// The view of an operand whose channels are on an axis.
-  llvm::function_ref<View(mlir::Value, unsigned)> getView;
-  llvm::function_ref<Operands(mlir::Operation *, unsigned)> getOperands;
-
-  /// The convolution or product `layer` of constant weights, which computes the
-  /// `inner` kernels before it. Where they do not suit, it has no prologue.
-  mlir::FailureOr<Gemm> read(mlir::Operation *layer, unsigned inner) const;
-};
 
 /// Each family of kernels is a subclass.
 class Task {

@@ -70,10 +70,8 @@ static std::optional<std::vector<float>> readBlocks(DequantizeBlocksOp op) {
   return floats;
 }
 
-static std::optional<std::vector<float>> readFloat8(DequantizeFloat8Op op) {
-  auto codes = op.getInput().getDefiningOp<ConstantOp>();
-  std::optional scales = readFloats(op.getScale());
-  if (!codes || isElided(codes.getValue()) || !scales)
+std::optional<std::vector<float>> qfuse::readFloat8Codes(ConstantOp codes) {
+  if (!codes || isElided(codes.getValue()))
     return std::nullopt;
   auto type = cast<FloatType>(codes.getType().getElementType());
   std::array<float, 256> values{};
@@ -82,11 +80,21 @@ static std::optional<std::vector<float>> readFloat8(DequantizeFloat8Op op) {
   SmallVector<char> scratch;
   ArrayRef<char> bytes = codes.getBytes(scratch);
   std::vector<float> floats(bytes.size());
-  forEachRun(codes.getType().getShape(), op.getAxis(),
+  llvm::transform(bytes, floats.begin(),
+                  [&](uint8_t bits) { return values[bits]; });
+  return floats;
+}
+
+static std::optional<std::vector<float>> readFloat8(DequantizeFloat8Op op) {
+  std::optional floats =
+      readFloat8Codes(op.getInput().getDefiningOp<ConstantOp>());
+  std::optional scales = readFloats(op.getScale());
+  if (!floats || !scales)
+    return std::nullopt;
+  forEachRun(op.getInput().getType().getShape(), op.getAxis(),
              [&](size_t begin, size_t end, size_t index) {
                for (size_t i = begin; i < end; ++i)
-                 floats[i] =
-                     values[static_cast<uint8_t>(bytes[i])] * (*scales)[index];
+                 (*floats)[i] *= (*scales)[index];
              });
   return floats;
 }

@@ -8,6 +8,7 @@ qfuse_add_library(QFuseDriver
   Float16.cpp
   Job.cpp
   Judge.cpp
+  Launches.cpp
   ModelLoader.cpp
   Optimize.cpp
   PlaceForTraining.cpp
@@ -23,5 +24,6 @@ qfuse_add_library(QFuseDriver
   LINK QFuseExplain)
 if(QFUSE_ENABLE_CUDA)
   target_sources(QFuseDriver PRIVATE Compile.cpp)
+  set_source_files_properties(Launches.cpp PROPERTIES COMPILE_DEFINITIONS QFUSE_ENABLE_CUDA)
   target_link_libraries(QFuseDriver PUBLIC QFuseTargetCUDA)
 endif()

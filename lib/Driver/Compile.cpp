@@ -5,6 +5,7 @@
 #include "Float16.h"
 #include "Repair.h"
 #include "Verification.h"
+#include "mlir/Pass/PassManager.h"
 #include "qfuse/Conversion/Kernels/Passes.h"
 #include "qfuse/Support/Files.h"
 #include "llvm/ADT/StringExtras.h"
@@ -28,6 +29,12 @@ struct GrowingEngine {
 
 LogicalResult GrowingEngine::add(ModuleOp module, const CompileOptions &given) {
   module.getContext()->enableMultithreading();
+  if (given.pixels) {
+    PassManager passes(module.getContext());
+    passes.addPass(createTakePixelsPass(*given.pixels));
+    if (failed(passes.run(module)))
+      return failure();
+  }
   CudaOptions options = given.cuda;
   if (given.tuning && failed(tune(module, *given.tuning, options)))
     return failure();

@@ -20,7 +20,8 @@ constexpr unsigned rankedBatches = 2, maxTrials = 8;
 constexpr double aim = 0.92;
 
 constexpr llvm::StringLiteral narrowRule = "narrow-weight",
-                              tableRule = "quantize-table";
+                              tableRule = "quantize-table",
+                              weightRule = "quantize-weight";
 
 static bool isEqualization(StringRef rule) {
   return rule == "equalize-layers" || rule == "smooth-input";
@@ -116,15 +117,16 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
   Expected<Report> floor = measure(job, judge, best);
   if (!floor)
     return floor.takeError();
-  if (widens ? floor->getWorstError() > limit
-             : hasTables && floor->getWorstError() > limit / 2) {
-    std::string rule(widens ? narrowRule : tableRule);
-    job.deny(rule);
+  auto searchWithout = [&](StringRef rule) {
+    job.deny(rule.str());
     Expected<Ids> more = search(job, judge, limit, isStrict);
     if (more)
-      more->push_back(rule);
+      more->push_back(rule.str());
     return more;
-  }
+  };
+  if (widens ? floor->getWorstError() > limit
+             : hasTables && floor->getWorstError() > limit / 2)
+    return searchWithout(widens ? narrowRule : tableRule);
   // Equalizing across a Clip is exact only on values like those that
   // calibrated.
   if (floor->getWorstError() > limit && job.pipeline.equalize &&
@@ -167,6 +169,7 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
   // `low` denials are too few, and `high` enough. Each trial corrects the
   // forecast for the next.
   size_t low = 0, high = shares.size(), count = 0;
+  bool keptWeights = false;
   for (unsigned trial = 0; trial < maxTrials && low + 1 < high; ++trial) {
     double wanted = shares[count] * std::pow(aim * limit / error, 2);
     size_t forecast =
@@ -185,6 +188,7 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
     Expected<Report> report = measure(job, judge, denied);
     if (!report)
       return report.takeError();
+    keptWeights |= llvm::any_of(report->edits, hasRule(weightRule));
     error = std::max(report->getWorstError(), judge.getSecondOpinion());
     if (error > limit) {
       low = count;
@@ -195,6 +199,9 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
     if (error > aim * aim * limit)
       break;
   }
+  // The int8 weights of the float layers may be what left no room.
+  if (keptWeights && high == shares.size())
+    return searchWithout(weightRule);
   return best;
 }
 

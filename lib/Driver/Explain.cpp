@@ -1,6 +1,8 @@
 // Explaining and comparing files.
 
+#include "Launches.h"
 #include "ModelLoader.h"
+#include "qfuse/Dialect/Names.h"
 #include "qfuse/Driver/Driver.h"
 #include "qfuse/Explain/Predict.h"
 #include "qfuse/Support/Files.h"
@@ -39,6 +41,23 @@ static Expected<Explanation> readEngine(StringRef path, std::string profile) {
   return explanation;
 }
 
+/// Has `options` read the file as an engine does, for one sample if only the
+/// first axis of an input is open.
+static Error fixBatch(StringRef path, ImportOptions &options) {
+  options.freezeDefaults = true;
+  return withModel(path, ImportOptions(options), [&](ModuleOp module) {
+    for (Value input : getBody(module).getArguments()) {
+      auto type = dyn_cast<RankedTensorType>(input.getType());
+      if (!type || type.getNumDynamicDims() != 1 || !type.isDynamicDim(0))
+        continue;
+      std::vector<int64_t> &shape = options.inputShapes[getId(input).str()];
+      shape = type.getShape().vec();
+      shape.front() = 1;
+    }
+    return success();
+  });
+}
+
 Expected<Explanation> qfuse::explainFile(StringRef path, StringRef target,
                                          StringRef profile) {
   if (path.ends_with_insensitive(".json"))
@@ -50,14 +69,18 @@ Expected<Explanation> qfuse::explainFile(StringRef path, StringRef target,
   TargetTraits traits;
   if (Error error = readTarget(target, traits))
     return error;
+  ImportOptions options{.floatMoves = traits.floatMoves};
+  if (target == "cuda")
+    if (Error error = fixBatch(path, options))
+      return error;
   Explanation explanation;
-  if (Error error = withModel(
-          path, {.floatMoves = traits.floatMoves}, [&](ModuleOp module) {
-            FailureOr<Explanation> predicted = predict(module, target);
-            if (succeeded(predicted))
-              explanation = std::move(*predicted);
-            return LogicalResult(predicted);
-          }))
+  if (Error error = withModel(path, options, [&](ModuleOp module) {
+        FailureOr<Explanation> predicted =
+            predict(module, target, getScheduler());
+        if (succeeded(predicted))
+          explanation = std::move(*predicted);
+        return LogicalResult(predicted);
+      }))
     return error;
   return explanation;
 }

@@ -8,6 +8,7 @@
 #include "Transforms/WeightMatrices.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
+#include "qfuse/Calibration/MomentsFile.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 #include "llvm/Support/ThreadPool.h"
@@ -24,6 +25,10 @@ constexpr size_t maxDepth = 16384;
 
 Error qfuse::checkRounding(const Job &job) {
   StringRef rounding = job.pipeline.rounding;
+  bool hasMoments = !job.pipeline.moments.empty();
+  if (hasMoments && !job.precision)
+    return llvm::createStringError(
+        "--moments is for other --weights or --activations than int8");
   if (rounding.empty())
     return Error::success();
   if (!llvm::is_contained({"nearest", "awq", "gptq", "awq+gptq"}, rounding))
@@ -36,8 +41,9 @@ Error qfuse::checkRounding(const Job &job) {
     return llvm::createStringError(
         "int8 weights with int8 activations are rounded to nearest; " +
         rounding + " needs other --weights or --activations");
-  if (!job.hasSamples())
-    return llvm::createStringError("rounding by " + rounding + " needs --data");
+  if (!job.hasSamples() && !hasMoments)
+    return llvm::createStringError("rounding by " + rounding +
+                                   " needs --data or --moments");
   if (rounding.contains("awq") && !job.precision->allowsAwq())
     return llvm::createStringError(
         "awq is for integer weights whose inputs have no one scale");
@@ -58,19 +64,21 @@ struct Observed {
 class Fitter {
 public:
   Fitter(Job &job, ModuleOp module, const Exclusions &exclusions);
-  Error run();
+  /// With `output`, the moments go there and no weight is rounded.
+  Error run(llvm::raw_ostream *output);
 
 private:
   llvm::MapVector<Value, size_t> findProbes();
   /// The depth of the moments that `input` needs, or 0.
   size_t getDepth(Value input);
   void fit(Observed &input) const;
-  Error runStage(const Stage &stage, bool isFirst);
+  Error runStage(const Stage &stage, bool isFirst, llvm::raw_ostream *output);
 
   Job &job;
   ModuleOp module;
   LowPrecisionLayers layers;
   bool usesAwq, usesGptq, collectsRanges;
+  std::vector<MomentsFile> shards;
   llvm::DefaultThreadPool pool;
 };
 } // namespace
@@ -85,7 +93,7 @@ Fitter::Fitter(Job &job, ModuleOp module, const Exclusions &exclusions)
                              : rounding.contains("awq");
   usesAwq &= !llvm::is_contained(job.pipeline.keep, "smooth-input");
   usesGptq = rounding.empty() || rounding.contains("gptq");
-  collectsRanges = job.precision->needsRanges() &&
+  collectsRanges = job.precision->needsRanges() && job.hasSamples() &&
                    job.calibration.statistics.tensors.empty();
 }
 
@@ -136,7 +144,8 @@ void Fitter::fit(Observed &input) const {
                                   : roundToNearest(matrix, format, &moments)});
 }
 
-Error Fitter::runStage(const Stage &stage, bool isFirst) {
+Error Fitter::runStage(const Stage &stage, bool isFirst,
+                       llvm::raw_ostream *output) {
   Calibration &calibration = job.calibration;
   std::vector<Observed> tensors(stage.probes.size());
   std::vector<numerics::Histogram> histograms(collectsRanges ? tensors.size()
@@ -145,6 +154,9 @@ Error Fitter::runStage(const Stage &stage, bool isFirst) {
     if (size_t depth = getDepth(value)) {
       tensor.readers = layers.products[value];
       tensor.moments.emplace(depth);
+      for (const MomentsFile &shard : shards)
+        if (Error error = shard.addTo(*tensor.moments, getId(value)))
+          return error;
     }
     if (collectsRanges)
       tensor.histogram = &histograms[index];
@@ -161,11 +173,17 @@ Error Fitter::runStage(const Stage &stage, bool isFirst) {
       });
     pool.wait();
   };
-  if (Error error = qfuse::runStage(module, stage, *job.host, job.scratch,
-                                    job.verifies, observe))
-    return error;
-  if (isFirst)
+  if (job.hasSamples())
+    if (Error error = qfuse::runStage(module, stage, *job.host, job.scratch,
+                                      job.verifies, observe))
+      return error;
+  if (isFirst && job.hasSamples())
     calibration.statistics.samples = samples;
+  if (output) {
+    for (const Observed &tensor : tensors)
+      MomentsFile::write(*output, *tensor.moments);
+    return Error::success();
+  }
 
   for (Observed &tensor : tensors)
     if (tensor.moments)
@@ -184,15 +202,30 @@ Error Fitter::runStage(const Stage &stage, bool isFirst) {
   return Error::success();
 }
 
-Error Fitter::run() {
-  for (auto [index, stage] :
-       llvm::enumerate(planStages(getBody(module), findProbes())))
-    if (Error error = runStage(stage, index == 0))
+Error Fitter::run(llvm::raw_ostream *output) {
+  std::string model;
+  if (output || !job.pipeline.moments.empty())
+    if (Error error = getFingerprint(job.input).moveInto(model))
+      return error;
+  for (StringRef path : job.pipeline.moments)
+    if (Error error =
+            MomentsFile::open(path, model).moveInto(shards.emplace_back()))
+      return error;
+  std::vector<Stage> stages = planStages(getBody(module), findProbes());
+  if (output) {
+    std::vector<MomentsFile::Entry> entries;
+    for (const Stage &stage : stages)
+      for (Value probe : stage.probes)
+        entries.emplace_back(getId(probe).str(), getDepth(probe));
+    MomentsFile::writeHeader(*output, model, entries);
+  }
+  for (auto [index, stage] : llvm::enumerate(stages))
+    if (Error error = runStage(stage, index == 0, output))
       return error;
   return Error::success();
 }
 
-Error qfuse::fitWeights(Job &job, ModuleOp module) {
+Error qfuse::fitWeights(Job &job, ModuleOp module, llvm::raw_ostream *moments) {
   FailureOr<Exclusions> exclusions = failure();
   if (Error error = captureError(module.getContext(), [&]() -> LogicalResult {
         PassManager manager(module.getContext());
@@ -204,5 +237,5 @@ Error qfuse::fitWeights(Job &job, ModuleOp module) {
                                              /*mustMatch=*/true);
       }))
     return error;
-  return Fitter(job, module, *exclusions).run();
+  return Fitter(job, module, *exclusions).run(moments);
 }

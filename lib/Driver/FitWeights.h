@@ -13,7 +13,9 @@ llvm::Error checkRounding(const Job &job);
 /// Runs the float model `module` on the job's samples. Gives its calibration
 /// the rounded weights of the products, and the ranges of the layers' inputs
 /// if the format needs those and it has none.
-llvm::Error fitWeights(Job &job, mlir::ModuleOp module);
+/// With `moments`, it only writes there the sums that it would round by.
+llvm::Error fitWeights(Job &job, mlir::ModuleOp module,
+                       llvm::raw_ostream *moments = nullptr);
 
 } // namespace qfuse
 

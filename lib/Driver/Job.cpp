@@ -34,8 +34,7 @@ static Expected<std::string> hashFile(StringRef path) {
                          /*LowerCase=*/true, /*Width=*/16);
 }
 
-/// As `Statistics::model` has it. Import has checked the external files.
-static Expected<std::string> getFingerprint(StringRef path) {
+Expected<std::string> qfuse::getFingerprint(StringRef path) {
   std::vector<std::string> parts = findExternalFiles(path);
   parts.insert(parts.begin(), path.str());
   for (std::string &part : parts)
@@ -143,12 +142,12 @@ Error Job::collect() {
   return calibration.statistics.merge(reference->collect(*host, verifies));
 }
 
-Error Job::calibrate() {
-  if (precision && hasSamples())
-    return withModel(input, getReading(/*forEngine=*/false),
-                     [&](ModuleOp module) {
-                       return toResult(module, fitWeights(*this, module));
-                     });
+Error Job::calibrate(llvm::raw_ostream *moments) {
+  if (precision && (hasSamples() || !pipeline.moments.empty()))
+    return withModel(
+        input, getReading(/*forEngine=*/false), [&](ModuleOp module) {
+          return toResult(module, fitWeights(*this, module, moments));
+        });
   if (!hasSamples() || !calibration.statistics.tensors.empty())
     return Error::success();
   return collect();
@@ -210,6 +209,11 @@ Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
   options.calibration = &calibration;
   options.keep.append(denied.begin(), denied.end());
   options.keep.append(alwaysDenied.begin(), alwaysDenied.end());
+  // Only ONNX Runtime has a kernel for int8 weights with a float input.
+  for (StringRef id : denied)
+    if (!precision && traits.isOnnxRuntime && pipeline.config.empty() &&
+        id.consume_front("quantize-layer:"))
+      options.weightsAlone.push_back(id.str());
   ImportOptions reading = getReading(forEngine);
 
   Report report;

@@ -22,13 +22,15 @@ public:
   llvm::Error open();
   llvm::Error collect();
   /// Gives the pipeline statistics, unless it has some or there are no samples.
-  llvm::Error calibrate();
+  /// `moments` is as for `fitWeights`.
+  llvm::Error calibrate(llvm::raw_ostream *moments = nullptr);
   /// Takes the job as far as its first run.
   llvm::Error prepare(const VerifyOptions &options);
 
   /// Gets a repaired module, and may add to its report.
   using User = llvm::function_ref<llvm::Error(mlir::ModuleOp, Report &)>;
   /// Repairs a fresh copy of the model, without the edits and rules `denied`.
+  /// A layer that is denied its grids there may still get an int8 weight.
   /// `forEngine` fixes its shapes, and lifts the limits of its opset.
   llvm::Expected<Report> run(llvm::ArrayRef<std::string> denied, User use,
                              bool forEngine = false);
@@ -68,6 +70,9 @@ private:
   uint64_t inputBytes = 0;
   std::vector<std::string> alwaysDenied;
 };
+
+/// As `Statistics::model` has it. Import must have checked the external files.
+llvm::Expected<std::string> getFingerprint(llvm::StringRef path);
 
 /// 0 if there is no such file.
 uint64_t getFileSize(const llvm::Twine &path);

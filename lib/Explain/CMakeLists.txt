@@ -5,6 +5,7 @@ qfuse_add_library(QFuseExplain
   Formats.cpp
   Predict.cpp
   Prediction.cpp
+  Schedule.cpp
   OnnxRuntime/Predictor.cpp
   TensorRT/LayerFile.cpp
   LINK QFuseTargetONNX QFuseTransforms)

@@ -209,7 +209,15 @@ FailureOr<Explanation> qfuse::predictChains(Prediction &prediction,
                                             StringRef targetName) {
   if (prediction.target.predictor == Target::Predictor::Fused) {
     ChainPredictor(prediction).run();
-    return prediction.finish(gpu, "the target's supergroups");
+    if (prediction.schedule)
+      return prediction.finish(
+          gpu, "the launches that qfuse schedules for the file as it stands, "
+               "and their estimated times on sm_80");
+    return prediction.finish(
+        gpu, "the target's supergroups" +
+                 (prediction.obstacle.empty()
+                      ? ""
+                      : ", since qfuse " + prediction.obstacle));
   }
   warnOfRefusals(prediction);
   auto module = prediction.block.getParentOp()->getParentOfType<ModuleOp>();

@@ -3,6 +3,7 @@
 #include "qfuse/Explain/Explanation.h"
 
 #include "qfuse/Support/Files.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -12,15 +13,22 @@ using namespace qfuse;
 using Step = Explanation::Step;
 
 KernelCounts Explanation::count() const {
+  DenseSet<size_t> withKernels;
+  for (const Step &step : steps)
+    if (step.kind == Step::Kernel)
+      withKernels.insert_range(step.launches);
+  auto isShared = [&](size_t launch) { return withKernels.contains(launch); };
   KernelCounts counts;
   for (const Step &step : steps) {
     counts.kernels += step.kind >= Step::Kernel;
-    counts.conversions += step.kind == Step::Conversion;
+    counts.conversions +=
+        step.kind == Step::Conversion && none_of(step.launches, isShared);
     counts.layers += step.layer.has_value() + step.otherLayers;
     counts.floatLayers +=
         (step.layer && !step.isInteger && !step.hasOtherFormat) +
         step.otherFloatLayers;
   }
+  counts.kernels = launches.value_or(counts.kernels);
   return counts;
 }
 
@@ -56,7 +64,7 @@ static json::Value toJson(const Step &step) {
       {"kind", kinds[step.kind]},    {"integer", step.isInteger},
       {"anchor", !!step.layer},      {"ops", toJson(step.ops)},
       {"nodes", toJson(step.nodes)}, {"cost", step.cost},
-      {"inputs", std::move(inputs)}};
+      {"inputs", std::move(inputs)}, {"launches", json::Array(step.launches)}};
 }
 
 static json::Value toJson(const Explanation::Finding &finding) {

@@ -64,7 +64,8 @@ static void warnOfUnmodelledLayers(Prediction &prediction) {
   }
 }
 
-FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName) {
+FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName,
+                                      Scheduler schedule) {
   FailureOr<Target> target = Target::load(targetName, module.getLoc());
   if (failed(target))
     return failure();
@@ -90,5 +91,7 @@ FailureOr<Explanation> qfuse::predict(ModuleOp module, StringRef targetName) {
   checkFormats(prediction);
   if (target->isOnnxRuntime())
     return predictOnnxRuntime(prediction);
+  if (schedule && targetName == "cuda")
+    readSchedule(prediction, schedule);
   return predictChains(prediction, targetName);
 }

@@ -148,9 +148,11 @@ struct StepWriter {
   void addEnd(Step::Kind kind, StringAttr name, Value value);
   void add(ArrayRef<Operation *> ops, Step::Kind kind, bool isInteger);
   void addEdge(Value value, Step &step) const;
+  void shareLaunches();
 
   const Machine &machine;
   const DenseSet<Operation *> &takesCodes;
+  const std::optional<Prediction::Schedule> &schedule;
   std::vector<Step> steps;
   /// Per step, what it would cost on integers alone.
   std::vector<double> bestCosts;
@@ -186,11 +188,15 @@ void StepWriter::add(ArrayRef<Operation *> ops, Step::Kind kind,
   Step step{kind, isInteger};
   llvm::SetVector<Value> moved;
   llvm::SetVector<StringAttr> nodes;
+  llvm::SetVector<size_t> launches;
   double products = 0;
   auto isOwn = [&](Operation *op) { return llvm::is_contained(ops, op); };
   for (Operation *op : ops) {
-    if (ops.size() == 1 || !isa<DequantizeOp>(op))
+    if (ops.size() == 1 || !isa<DequantizeOp>(op)) {
       step.ops.push_back(getLabel(op));
+      if (schedule)
+        launches.insert_range(schedule->launchesOf.lookup(op));
+    }
     nodes.insert_range(getNodeNames(op->getLoc()));
     stepsAt[op->getLoc()].push_back(steps.size());
     for (Value operand : op->getOperands()) {
@@ -226,7 +232,10 @@ void StepWriter::add(ArrayRef<Operation *> ops, Step::Kind kind,
     bytes += countBytes(value);
     elements += countElements(value);
   }
-  if (kind != Step::View)
+  step.launches.assign(launches.begin(), launches.end());
+  if (schedule && (launches.empty() || kind == Step::View))
+    step.kind = launches.empty() ? Step::View : Step::Reformat;
+  if (step.kind != Step::View)
     step.cost = machine.launch + bytes / machine.bytes +
                 products / (isInteger ? machine.integerProducts
                                       : machine.floatProducts);
@@ -237,8 +246,23 @@ void StepWriter::add(ArrayRef<Operation *> ops, Step::Kind kind,
   steps.push_back(std::move(step));
 }
 
+/// Divides the estimate of each launch among its steps, by their rough costs.
+void StepWriter::shareLaunches() {
+  std::vector<double> totals(schedule->estimates.size());
+  for (const Step &step : steps)
+    for (size_t launch : step.launches)
+      totals[launch] += step.cost;
+  for (auto [step, best] : llvm::zip_equal(steps, bestCosts)) {
+    double factor = 0;
+    for (size_t launch : step.launches)
+      factor += schedule->estimates[launch] / totals[launch];
+    step.cost *= factor;
+    best *= factor;
+  }
+}
+
 Explanation Prediction::finish(const Machine &machine, StringRef basis) {
-  StepWriter writer{machine, takesCodes};
+  StepWriter writer{machine, takesCodes, schedule};
   for (Value input : block.getArguments())
     writer.addEnd(Step::Input, getId(input), input);
 
@@ -271,6 +295,10 @@ Explanation Prediction::finish(const Machine &machine, StringRef basis) {
                   value);
 
   Explanation explanation{.basis = basis.str()};
+  if (schedule) {
+    writer.shareLaunches();
+    explanation.launches = schedule->estimates.size();
+  }
   std::vector<unsigned> numCauses(writer.steps.size());
   for (const auto &[cause, blame] : blames) {
     Explanation::Finding &finding =

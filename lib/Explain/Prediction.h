@@ -4,7 +4,7 @@
 #define QFUSE_LIB_EXPLAIN_PREDICTION_H
 
 #include "Causes.h"
-#include "qfuse/Explain/Explanation.h"
+#include "qfuse/Explain/Predict.h"
 #include "qfuse/Policy/Target.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
@@ -46,6 +46,16 @@ public:
   mlir::Block &block;
   const Target &target;
 
+  /// The launches of qfuse's own back end.
+  struct Schedule {
+    std::vector<double> estimates;
+    llvm::DenseMap<mlir::Operation *, llvm::SmallVector<size_t, 1>> launchesOf;
+  };
+  /// If given, it decides what the steps cost, and which are free.
+  std::optional<Schedule> schedule;
+  /// Why the back end gave none, if it was asked.
+  std::string obstacle;
+
 private:
   struct Kernel {
     Ops ops;
@@ -71,6 +81,9 @@ llvm::DenseSet<mlir::Operation *> findOpsBeforeQuantizers(mlir::Block &block);
 
 /// Adds the findings on blocks and FP8.
 void checkFormats(Prediction &prediction);
+
+/// Gives `prediction` its schedule or its obstacle.
+void readSchedule(Prediction &prediction, Scheduler schedule);
 
 /// Each may rewrite the block as its runtime does.
 Explanation predictOnnxRuntime(Prediction &prediction);

@@ -2,6 +2,7 @@
 # machine from its own sources.
 include(Outputs.cmake)
 qfuse_add_library(QFuseRuntime
+  BoundPlan.cpp
   Bytes.cpp
   Compare.cpp Context.cpp
   CudaDriver.cpp

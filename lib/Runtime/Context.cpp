@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace qfuse::runtime::cuda {
 
@@ -216,11 +217,14 @@ void Context::launch(const BoundLaunch &bound) {
 }
 
 GraphExecHandle Context::capture(std::span<const BoundLaunch> launches) {
+  // Another library's stream may be one that cannot be captured.
+  StreamHandle previous = std::exchange(stream, ownStream);
   driver.check(driver.streamBeginCapture(stream, CaptureMode::ThreadLocal),
                "begin a CUDA graph");
   GraphHandle graph = nullptr;
   auto endCapture = [&] {
-    Result result = driver.streamEndCapture(stream, &graph);
+    Result result =
+        driver.streamEndCapture(std::exchange(stream, previous), &graph);
     if (result == Result::Success)
       own(graph, driver.graphDestroy);
     return result;

@@ -64,7 +64,8 @@ bool fits(const std::array<uint32_t, 3> &size,
   });
 }
 
-void verifyLaunch(const Engine &engine, const Launch &launch) {
+void verifyLaunch(const Engine &engine, const Plan &plan,
+                  const Launch &launch) {
   auto refuse = [&](const auto &...parts) {
     fail("the launch of '", launch.kernel, "' ", parts...);
   };
@@ -87,6 +88,13 @@ void verifyLaunch(const Engine &engine, const Launch &launch) {
       refuse("points into an unknown buffer");
     if (argument.offset > (inArena ? engine.arenaBytes : engine.weights.size()))
       refuse("points past the ", inArena ? "arena" : "weights");
+    if (argument.tensor > plan.inputs.size() + plan.outputs.size())
+      refuse("points into an unknown input or output");
+    if (argument.tensor == 0)
+      continue;
+    const Tensor &tensor = plan.getTensor(argument.tensor);
+    if (!inArena || argument.offset - tensor.offset > tensor.bytes())
+      refuse("points outside '", tensor.name, "'");
   }
 }
 
@@ -100,7 +108,7 @@ void verifyPlan(const Engine &engine, const Plan &plan) {
   verifyTensors(plan.inputs, "input", engine.arenaBytes);
   verifyTensors(plan.outputs, "output", engine.arenaBytes);
   for (const Launch &launch : plan.launches)
-    verifyLaunch(engine, launch);
+    verifyLaunch(engine, plan, launch);
 }
 
 } // namespace

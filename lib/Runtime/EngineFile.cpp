@@ -35,9 +35,11 @@ void visitFields(Archive &archive, Record &r) {
           r.arguments);
     if (archive.version >= 2)
       visit(r.startsEarly);
-  } else if constexpr (std::is_same_v<Plain, Argument>)
+  } else if constexpr (std::is_same_v<Plain, Argument>) {
     visit(r.buffer, r.offset);
-  else if constexpr (std::is_same_v<Plain, Module>)
+    if (archive.version >= 4)
+      visit(r.tensor);
+  } else if constexpr (std::is_same_v<Plain, Module>)
     visit(r.ptx, r.cubin);
   else
     visit(r[0], r[1], r[2]);

@@ -2,6 +2,7 @@
 
 #include "qfuse/Runtime/Session.h"
 
+#include "BoundPlan.h"
 #include "Compare.h"
 #include "Pool.h"
 
@@ -74,31 +75,6 @@ static std::vector<const Input *> match(const std::vector<Tensor> &expected,
   return matched;
 }
 
-namespace {
-struct BoundPlan {
-  std::vector<Tensor> inputs, outputs;
-  std::vector<cuda::BoundLaunch> launches;
-  cuda::GraphExecHandle graph = nullptr;
-  /// The bytes of each input that the launches read. They are more than the
-  /// input has if this stands for a smaller batch of another plan.
-  std::vector<uint64_t> readBytes;
-};
-
-/// `plan` for the first `count` of its samples, if it has more than that.
-std::optional<BoundPlan> cutBatch(BoundPlan plan, int64_t count) {
-  if (plan.inputs.empty() || plan.inputs.front().shape.empty())
-    return std::nullopt;
-  int64_t batch = plan.inputs.front().shape.front();
-  for (std::vector<Tensor> *tensors : {&plan.inputs, &plan.outputs})
-    for (Tensor &tensor : *tensors)
-      if (tensor.shape.empty() ||
-          std::exchange(tensor.shape.front(), count) != batch)
-        return std::nullopt;
-  return 0 < count && count < batch ? std::optional(std::move(plan))
-                                    : std::nullopt;
-}
-} // namespace
-
 class Session::Impl {
 public:
   Impl(const Engine &engine, const SessionOptions &options)
@@ -140,7 +116,7 @@ public:
     std::optional<BoundPlan> best;
     if (takesSmallerBatches && !given.empty() && !given.front().shape.empty())
       for (size_t i = 0; i < numCompiled; ++i)
-        if (std::optional cut = cutBatch(plans[i], given.front().shape.front());
+        if (std::optional cut = plans[i].cutBatch(given.front().shape.front());
             cut && std::ranges::all_of(cut->inputs, fits) &&
             (!best || cut->readBytes < best->readBytes))
           best = std::move(cut);
@@ -168,18 +144,17 @@ public:
     cuda::Context::Scope scope(context);
     context.switchTo();
     const BoundPlan &plan = plans[findPlan(given)];
-    const auto &[inputs, outputs, launches, graph, readBytes] = plan;
     upload(plan, given);
     if (profile) {
       *profile = {context.deviceName(), context.simulated()};
-      for (const cuda::BoundLaunch &launch : launches)
+      for (const cuda::BoundLaunch &launch : plan.launches)
         profile->launches.push_back(context.measure(launch));
     } else {
-      context.replay(graph);
+      context.replay(plan.graph);
     }
 
     std::vector<Output> results;
-    for (const Tensor &tensor : outputs) {
+    for (const Tensor &tensor : plan.outputs) {
       results.push_back({tensor.name, tensor.dtype, tensor.shape,
                          std::vector<uint8_t>(tensor.bytes())});
       context.download(results.back().data, arena + tensor.offset,
@@ -236,24 +211,33 @@ public:
 
   bool enqueue(std::span<const Input> given, std::span<const Input> wanted,
                cuda::StreamHandle stream) {
-    const BoundPlan &plan = plans[findPlan(given)];
-    const auto &[inputs, outputs, launches, graph, readBytes] = plan;
-    std::vector<const Input *> places = match(outputs, wanted, "output");
+    BoundPlan &plan = plans[findPlan(given)];
+    std::vector<const Input *> places = match(plan.outputs, wanted, "output");
+    Addresses addresses =
+        plan.findInPlace(match(plan.inputs, given, "input"), places);
     cuda::Context::Scope scope(context);
-    context.switchTo(stream);
-    bool isCaptured = context.isCapturing();
+    bool isCaptured = context.isCapturing(stream);
     if (isCaptured && !std::ranges::all_of(given, &Input::deviceAddress))
       fail<DataError>("inside a CUDA graph, each input must be on the device");
-    upload(plan, given);
+    cuda::GraphExecHandle graph =
+        isCaptured ? nullptr : plan.findGraph(addresses, context);
+    if (!isCaptured && !graph) {
+      graph = plan.graph;
+      std::ranges::fill(addresses, 0);
+    }
+    context.switchTo(stream);
+    upload(plan, given, addresses);
     // A graph cannot be launched into a capture, but its kernels can.
     if (isCaptured)
-      for (const cuda::BoundLaunch &launch : launches)
+      for (const cuda::BoundLaunch &launch : plan.rebind(addresses))
         context.launch(launch);
     else
       context.replay(graph);
-    for (size_t i = 0; i < outputs.size(); ++i)
-      context.copy(places[i]->deviceAddress, arena + outputs[i].offset,
-                   outputs[i].bytes(), "output '" + outputs[i].name + "'");
+    for (size_t i = 0; i < places.size(); ++i)
+      if (const Tensor &output = plan.outputs[i];
+          addresses[plan.inputs.size() + i] == 0)
+        context.copy(places[i]->deviceAddress, arena + output.offset,
+                     output.bytes(), "output '" + output.name + "'");
     context.mark();
     return isCaptured;
   }
@@ -284,10 +268,14 @@ public:
   std::deque<BoundPlan> plans;
 
 private:
-  void upload(const BoundPlan &plan, std::span<const Input> given) {
+  /// Leaves out the inputs that are `inPlace`.
+  void upload(const BoundPlan &plan, std::span<const Input> given,
+              const Addresses &inPlace = {}) {
     const std::vector<Tensor> &inputs = plan.inputs;
     std::vector<const Input *> matched = match(inputs, given, "input");
     for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inPlace.empty() && inPlace[i] != 0)
+        continue;
       std::string what = "input '" + inputs[i].name + "'";
       if (uint64_t from = matched[i]->deviceAddress)
         context.copy(arena + inputs[i].offset, from, inputs[i].bytes(), what);
@@ -304,6 +292,7 @@ private:
 
   void bind(const Plan &plan) {
     std::vector<cuda::BoundLaunch> launches;
+    std::vector<bool> isMovable(plan.inputs.size() + plan.outputs.size());
     for (const Launch &launch : plan.launches) {
       cuda::BoundLaunch bound{
           launch, context.function(modules[launch.module], launch.kernel)};
@@ -311,6 +300,8 @@ private:
         bool inArena = argument.buffer == Argument::Buffer::Arena;
         bound.parameters.push_back((inArena ? arena : weights) +
                                    argument.offset);
+        if (argument.tensor != 0)
+          isMovable[argument.tensor - 1] = true;
       }
       uint32_t &limit = sharedLimits[bound.function];
       if (launch.dynamicSharedBytes > limit) {
@@ -321,6 +312,7 @@ private:
     }
     plans.push_back(
         {plan.inputs, plan.outputs, launches, context.capture(launches)});
+    plans.back().isMovable = std::move(isMovable);
     for (const Tensor &input : plan.inputs)
       plans.back().readBytes.push_back(input.bytes());
   }

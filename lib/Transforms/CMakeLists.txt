@@ -29,6 +29,7 @@ qfuse_add_library(QFuseTransforms
   StorageOps.cpp
   StoreWeights.cpp
   Supergroups.cpp
+  TakePixels.cpp
   TiedTables.cpp
   UnifyConcatScales.cpp
   UseFloat16.cpp

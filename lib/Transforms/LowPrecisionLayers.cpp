@@ -74,3 +74,8 @@ LowPrecisionLayers LowPrecisionLayers::find(Block &block,
   }
   return layers;
 }
+
+void LowPrecisionLayers::explainRefusals(Ledger &ledger) const {
+  for (auto [op, reason] : refused)
+    ledger.refuse({"quantize-layer", op->getResult(0), {op}}, reason);
+}

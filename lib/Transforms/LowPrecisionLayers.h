@@ -14,6 +14,9 @@ struct LowPrecisionLayers {
   static LowPrecisionLayers find(mlir::Block &block, const Precision &precision,
                                  const Exclusions &exclusions);
 
+  /// Records why the layers in `refused` stay as they are.
+  void explainRefusals(Ledger &ledger) const;
+
   /// The products with a constant matrix, by the input that they share.
   llvm::MapVector<mlir::Value, llvm::SmallVector<MatMulOp, 3>> products;
   /// For FP8 alone.

@@ -39,7 +39,8 @@ static void addQuantizingPasses(OpPassManager &manager,
                                 const PipelineOptions &options) {
   const auto &[target, exact, keep, stats, calibrator, quantize, config,
                exclude, equalize, correctBias, targetObject, calibration,
-               weights, activations, blockSize, rounding] = options;
+               weights, activations, blockSize, rounding, moments,
+               weightsAlone] = options;
   bool isFloat8 = weights == "fp8" || activations == "fp8",
        isLow = Precision::isLow(weights, activations, blockSize);
   // A config alone decides what is quantized.
@@ -60,6 +61,11 @@ static void addQuantizingPasses(OpPassManager &manager,
     add(manager, options,
         createApplyRecipePass({target, exact, keep, stats, calibrator, config,
                                exclude, equalize, correctBias}));
+  if (!weightsAlone.empty())
+    add(manager, options,
+        createQuantizeWeightsPass({target, exact, keep, stats, calibrator,
+                                   config, exclude, "int8", "float",
+                                   /*blockSize=*/0, weightsAlone}));
   if (config.empty())
     add(manager, options,
         createQuantizeTablesPass({target, exact, keep, exclude}));

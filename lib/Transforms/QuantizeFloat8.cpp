@@ -201,8 +201,7 @@ struct QuantizeFloat8 final
 
     auto layers =
         LowPrecisionLayers::find(editor.block, *precision, *exclusions);
-    for (auto [op, reason] : layers.refused)
-      editor.ledger.refuse({layerRule, op->getResult(0), {op}}, reason);
+    layers.explainRefusals(editor.ledger);
     Float8Quantizer quantizer(editor, known, *precision);
     for (ConvOp conv : layers.convolutions)
       quantizer.quantizeLayer(conv);

@@ -8,6 +8,7 @@
 #include "qfuse/Analysis/GridFinder.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace qfuse {
 #define GEN_PASS_DEF_QUANTIZEWEIGHTSPASS
@@ -31,6 +32,7 @@ public:
   /// `layers` share one input.
   void quantizeGroup(ArrayRef<MatMulOp> layers);
   void quantizeTiedHead(MatMulOp layer);
+  void quantizeWeightAlone(MatMulOp layer);
 
 private:
   ArrayRef<float> smoothInput(ArrayRef<MatMulOp> layers);
@@ -178,6 +180,19 @@ void WeightQuantizer::quantizeTiedHead(MatMulOp layer) {
   setBlocks(layer, roundToNearest(matrix, format), matrix.depth);
 }
 
+void WeightQuantizer::quantizeWeightAlone(MatMulOp layer) {
+  constexpr int64_t leastElements = 1 << 16;
+  if (layer.getWeight().getType().getNumElements() < leastElements ||
+      !editor.ledger.propose(EditKind::Requantizing,
+                             {"quantize-weight", layer, {layer}},
+                             "its input stays float, and its weight is " +
+                                 describe(precision.weights)))
+    return;
+  WeightMatrix matrix = readMatrix(layer);
+  setBlocks(layer, getRounded(layer, matrix, precision.weights, fitted),
+            matrix.depth);
+}
+
 namespace {
 struct QuantizeWeights final
     : PlacingPass<qfuse::impl::QuantizeWeightsPassBase<QuantizeWeights>> {
@@ -198,9 +213,16 @@ struct QuantizeWeights final
 
     auto layers =
         LowPrecisionLayers::find(editor.block, *precision, *exclusions);
-    for (auto [op, reason] : layers.refused)
-      editor.ledger.refuse({layerRule, op->getResult(0), {op}}, reason);
     WeightQuantizer quantizer(editor, known, *precision);
+    if (!only.empty()) {
+      llvm::StringSet<> ids(llvm::from_range, only);
+      for (ArrayRef<MatMulOp> group : llvm::make_second_range(layers.products))
+        for (MatMulOp layer : group)
+          if (StringAttr id = getId(layer); id && ids.contains(id))
+            quantizer.quantizeWeightAlone(layer);
+      return success();
+    }
+    layers.explainRefusals(editor.ledger);
     for (ArrayRef<MatMulOp> group : llvm::make_second_range(layers.products))
       quantizer.quantizeGroup(group);
     for (MatMulOp head : layers.tiedHeads)

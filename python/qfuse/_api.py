@@ -14,6 +14,7 @@ from qfuse._data import Data, list_files
 from qfuse._explanation import Difference, Explanation, parse_difference, parse_explanation
 from qfuse._files import Model, StrPath, as_file, temporary_folder, write_text, writing
 from qfuse._host import Host
+from qfuse._images import Pixels, get_figures
 from qfuse._report import Report, parse_report
 
 Names = str | Sequence[str]
@@ -41,6 +42,7 @@ class Pipeline:
     activations: str = ""
     block_size: int = 0
     rounding: str = ""
+    moments: Sequence[StrPath] = ()
 
     def __post_init__(self) -> None:
         if not 0 <= self.block_size < 2**31:
@@ -53,7 +55,7 @@ class Pipeline:
     @property
     def files(self) -> list[StrPath]:
         """Those that it may read."""
-        return [*self.ranges, self.config, self.target]
+        return [*self.ranges, *self.moments, self.config, self.target]
 
 
 def optimize(
@@ -99,6 +101,7 @@ def quantize(
     activations: Literal["int8", "fp8", "dynamic", "float"] | None = None,
     block_size: int | None = None,
     rounding: Literal["nearest", "awq", "gptq", "awq+gptq"] | None = None,
+    moments: Paths = (),
     config: StrPath | None = None,
     calibrator: str = "mse",
     ranges: Paths = (),
@@ -113,16 +116,18 @@ def quantize(
     arch: str = "sm_80",
     input_shapes: Shapes | Sequence[Shapes] | None = None,
     float16: bool = False,
+    pixels: Pixels | None = None,
     report: StrPath | None = None,
     progress: bool | None = None,
 ) -> Report:
     """Quantize the float layers of the ONNX file `model` and write it to `output`.
 
     `target` is by default "onnxruntime", or "generic" with a config. An `output` that ends in
-    .qfx is an engine, for which `arch`, `input_shapes` and `float16` are those of `compile`.
+    .qfx is an engine, with the `arch`, `input_shapes`, `float16` and `pixels` of `compile`.
     `weights` and `activations` are int8 by default. Int4 weights, and any with a `block_size`,
     leave activations in float; FP8 on one side asks for it on both, and for "tensorrt". With
     samples, `rounding` is "awq+gptq" for int4 and "gptq" for the other such formats.
+    `moments` has files from `calibrate`, which stand for further samples in that rounding.
     `config` is an AIMET config file, and `exclude` has names of nodes or glob patterns.
     `equalize` and `correct_bias` are on unless there is a config. The grids are also
     written to `encodings` in AIMET's format. The other options are those of `optimize`.
@@ -130,6 +135,8 @@ def quantize(
     is_engine = Path(output).suffix.lower() == ".qfx"
     if is_engine and (encodings or target not in (None, "cuda")):
         raise _core.Error("an engine is for the target cuda, and has no encodings")
+    if pixels is not None and not is_engine:
+        raise _core.Error("only an engine can take pixels, so the output must end in .qfx")
     runtime = "tensorrt" if "fp8" in (weights, activations) else "onnxruntime"
     pipeline = Pipeline(
         target or ("cuda" if is_engine else "generic" if config else runtime),
@@ -148,10 +155,11 @@ def quantize(
         activations=activations or "",
         block_size=block_size or 0,
         rounding=rounding or "",
+        moments=_paths(moments),
     )
     host = Host(data, progress)
     if is_engine:
-        return _write_engine(model, output, pipeline, host, report, arch, input_shapes, float16)
+        return _write_engine(model, output, pipeline, host, report, arch, input_shapes, float16, pixels)
     return _write_model(model, output, pipeline, host, report, encodings, encodings_version)
 
 
@@ -165,6 +173,7 @@ def calibrate(
 ) -> int:
     """Write the statistics of `model` on `data` to `output`, merged with the files `ranges`.
 
+    An `output` that ends in .safetensors gets the sums that AWQ and GPTQ round by instead.
     Returns the number of samples that the file stands for.
     """
     # Merging into one of the files of statistics loses nothing.
@@ -231,6 +240,7 @@ def compile(
     arch: str = "sm_80",
     input_shapes: Shapes | Sequence[Shapes] | None = None,
     float16: bool = False,
+    pixels: Pixels | None = None,
     tune: bool | StrPath = False,
     exact: bool = False,
     keep: Names = (),
@@ -245,8 +255,10 @@ def compile(
     """Repair the ONNX file `model` and write an engine for `arch` to `output`.
 
     `input_shapes` fixes dynamic dimensions by input name. With a list of such mappings, the engine
-    runs each. `float16` lets layers that are left in float run on
-    half-precision tensor cores. `tune` times the tiles on the GPU, and keeps the winners in the
+    runs each. `float16` lets layers that are left in float run on half-precision tensor cores.
+    With `pixels`, the engine takes uint8 images with the channels last, and normalizes them itself:
+    by a name such as "imagenet", as for `Images`, or by a pair of mean and deviation.
+    `tune` times the tiles on the GPU, and keeps the winners in the
     given file or else in the user's cache. The other options are those of `optimize`.
     """
     if tune is True:
@@ -256,7 +268,7 @@ def compile(
     )
     host = Host(data, progress)
     return _write_engine(
-        model, output, pipeline, host, report, arch, input_shapes, float16, tune or ""
+        model, output, pipeline, host, report, arch, input_shapes, float16, pixels, tune or ""
     )
 
 
@@ -301,17 +313,19 @@ def _write_engine(
     arch: str,
     input_shapes: Shapes | Sequence[Shapes] | None,
     float16: bool,
+    pixels: Pixels | None,
     tuning_cache: StrPath = "",
 ) -> Report:
     if report is not None and _is_picture(report):
         raise _core.Error("the report of an engine is JSON, and no picture")
     plans = [input_shapes] if isinstance(input_shapes, Mapping) else input_shapes or [{}]
     shapes = [{name: list(shape) for name, shape in plan.items()} for plan in plans]
+    figures = ([], []) if pixels is None else get_figures(pixels)
     with as_file(model) as path:
         protected = [path, tuning_cache, *pipeline.files, *_list_sources(path, host.data)]
         with writing([output, report], protected) as (draft, listing), host:
             text = _core.compile(
-                path, draft, pipeline, host, arch, _find_ptxas(), shapes, float16, tuning_cache
+                path, draft, pipeline, host, arch, _find_ptxas(), shapes, float16, *figures, tuning_cache
             )
             if report is not None:
                 write_text(listing, text)

@@ -13,7 +13,8 @@ from typing import Any
 import qfuse
 from qfuse import _core
 from qfuse._files import read_arrays, temporary_folder, writing
-from qfuse._images import NORMALIZATIONS
+from qfuse._folders import find_samples
+from qfuse._images import NORMALIZATIONS, Pixels
 from qfuse._report import printable
 
 FINDINGS = 3
@@ -70,12 +71,31 @@ def _share(text: str) -> float:
         raise argparse.ArgumentTypeError(f"'{text}' is not of the form 0.05, 5% or 26dB") from None
 
 
+def _figures(args: argparse.Namespace) -> list[Any]:
+    return [lists and [x for xs in lists for x in xs] for lists in (args.mean, args.std)]
+
+
 def _data(args: argparse.Namespace) -> qfuse.Images | None:
     """A folder of images is the general case: other files take none of its options."""
     if args.data is None:
         return None
-    mean, std = (lists and [x for xs in lists for x in xs] for lists in (args.mean, args.std))
+    # With arrays as the data, a normalization is for the engine alone.
+    if getattr(args, "pixels", False) and not find_samples(Path(args.data), False)[1]:
+        return qfuse.Images(args.data, args.size, letterbox=args.letterbox)
+    mean, std = _figures(args)
     return qfuse.Images(args.data, args.size, mean, std, args.bgr, args.normalize, args.letterbox)
+
+
+def _pixels(args: argparse.Namespace) -> Pixels | None:
+    mean, std = _figures(args)
+    if not args.pixels:
+        return None
+    if args.normalize and not mean and not std:
+        mean, std = NORMALIZATIONS[args.normalize]
+        return (mean[::-1], std[::-1]) if args.bgr else (mean, std)
+    if args.normalize or not mean or not std:
+        raise qfuse.Error("--pixels needs either --normalize, or both --mean and --std")
+    return mean, std
 
 
 def _options(args: argparse.Namespace, *own: str) -> dict[str, Any]:
@@ -97,12 +117,13 @@ def _optimize(args: argparse.Namespace) -> None:
 
 def _quantize(args: argparse.Namespace) -> None:
     own = "config", "exclude", "equalize", "correct_bias", "encodings", "encodings_version"
-    formats = "weights", "activations", "block_size", "rounding"
+    formats = "weights", "activations", "block_size", "rounding", "moments"
     report = qfuse.quantize(
         args.model,
         args.output,
         **_options(args, "target", "arch", "float16", *own, *formats),
         input_shapes=_group_shapes(args.input_shape),
+        pixels=_pixels(args),
     )
     _print_report(report, args)
 
@@ -161,7 +182,7 @@ def _diff(args: argparse.Namespace) -> None:
 def _compile(args: argparse.Namespace) -> None:
     options = _options(args, "arch", "exact", "float16") | {"tune": args.tuning_cache or args.tune}
     report = qfuse.compile(
-        args.model, args.output, input_shapes=_group_shapes(args.input_shape), **options
+        args.model, args.output, input_shapes=_group_shapes(args.input_shape), pixels=_pixels(args), **options
     )
     _print_report(report, args)
     if report.after.float_anchors == report.after.anchors > 0:
@@ -290,6 +311,14 @@ def _add_format_options(sub: argparse.ArgumentParser) -> None:
         choices=["nearest", "awq", "gptq", "awq+gptq"],
         help="of weights in those formats; with --data, awq+gptq for int4 and else gptq",
     )
+    group.add_argument(
+        "--moments",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="from `qfuse calibrate -o M.safetensors`, to round by in place of --data or beside it",
+    )
 
 
 def _add_engine_options(sub: argparse.ArgumentParser) -> None:
@@ -302,6 +331,11 @@ def _add_engine_options(sub: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--float16", action="store_true", help="run float layers on half-precision tensor cores"
+    )
+    group.add_argument(
+        "--pixels",
+        action="store_true",
+        help="take uint8 images with the channels last, and apply --normalize or --mean and --std",
     )
     group.add_argument(
         "--input-shape",

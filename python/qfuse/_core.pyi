@@ -46,6 +46,8 @@ def compile(
     ptxas: str,
     input_shapes: list[dict[str, list[int]]],
     float16: bool,
+    means: list[float],
+    deviations: list[float],
     tuning_cache: StrPath,
     /,
 ) -> str: ...

@@ -29,6 +29,8 @@ class Step:
     cost: float
     """Milliseconds if the explanation is measured, and else an estimated share of the whole."""
     inputs: list[Edge]
+    launches: list[int]
+    """For the target cuda: the launches that compute the step."""
 
     @property
     def label(self) -> str:

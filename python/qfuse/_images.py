@@ -22,6 +22,18 @@ LETTERBOX_GREY = 114
 """What the YOLO family pads with."""
 
 
+Pixels = str | tuple[float | Sequence[float], float | Sequence[float]]
+"""One of `NORMALIZATIONS`, or a mean and a deviation."""
+
+
+def get_figures(pixels: Pixels) -> tuple[list[float], list[float]]:
+    given = NORMALIZATIONS.get(pixels, ()) if isinstance(pixels, str) else pixels
+    figures = [np.array(each, float).ravel().tolist() for each in given]
+    if len(figures) != 2 or not all(figures):
+        raise DataError(f"pixels must be {', '.join(NORMALIZATIONS)}, or a mean and a deviation")
+    return figures[0], figures[1]
+
+
 @dataclass(frozen=True)
 class Images:
     """A folder of images, and how the model wants them.

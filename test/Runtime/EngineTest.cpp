@@ -35,9 +35,23 @@ TEST(Engine, ReadsTheFrozenVersion2File) {
   EXPECT_TRUE(engine == sampleEngine());
 }
 
-TEST(Engine, ReadsAndRewritesTheFrozenVersion3File) {
+TEST(Engine, ReadsAndRewritesTheFrozenVersion4File) {
+  Engine engine = Engine::load(FROZEN_ENGINES "4.qfx");
+  EXPECT_EQ(engine.serialize(), readFile(FROZEN_ENGINES "4.qfx"));
+  EXPECT_TRUE(engine == movableEngine());
+}
+
+TEST(Engine, RefusesAnArgumentThatNamesAnotherTensor) {
+  Engine engine = movableEngine();
+  engine.launches[0].arguments[0].tensor = 4;
+  EXPECT_THAT(errorOf([&] { engine.verify(); }),
+              HasSubstr("points outside 'ŷ'"));
+  engine.launches[0].arguments[0].tensor = 5;
+  EXPECT_THAT(errorOf([&] { engine.verify(); }), HasSubstr("unknown input"));
+}
+
+TEST(Engine, ReadsTheFrozenVersion3File) {
   Engine engine = Engine::load(FROZEN_ENGINES "3.qfx");
-  EXPECT_EQ(engine.serialize(), readFile(FROZEN_ENGINES "3.qfx"));
   EXPECT_TRUE(std::exchange(engine.takesSmallerBatches, false));
   EXPECT_TRUE(engine == Engine::load(FROZEN_ENGINES "2.qfx"));
 }
@@ -68,8 +82,8 @@ TEST(Engine, NamesWhatIsWrongWithAFile) {
   EXPECT_THAT(parseError(ByteSpan(bytes).first(100)), HasSubstr("cut off"));
   bytes.back() ^= 1;
   EXPECT_THAT(parseError(bytes), HasSubstr("checksum"));
-  bytes[8] = 4;
-  EXPECT_THAT(parseError(bytes), HasSubstr("format version 4"));
+  bytes[8] = 200;
+  EXPECT_THAT(parseError(bytes), HasSubstr("format version 200"));
 }
 
 TEST(Engine, RefusesEveryTruncationAndEveryChangedByte) {

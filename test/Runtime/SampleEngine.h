@@ -57,6 +57,16 @@ inline Engine sampleEngine() {
   return engine;
 }
 
+/// The same with arguments that name their tensors, as version4.qfx has it.
+inline Engine movableEngine() {
+  Engine engine = sampleEngine();
+  for (Launch &launch : engine.launches)
+    for (Argument &argument : launch.arguments)
+      if (argument.buffer == Argument::Buffer::Arena)
+        argument.tensor = argument.offset / 32 + 1;
+  return engine;
+}
+
 } // namespace qfuse::runtime
 
 #endif // QFUSE_TEST_RUNTIME_SAMPLEENGINE_H

@@ -116,6 +116,42 @@ TEST_F(Streams, AnInferenceJoinsTheCallersGraph) {
   driver.graphDestroy(graph);
 }
 
+/// A further launch computes the first output from the arena's copy of 'x',
+/// which shows whether an inference has made that copy.
+Engine tellingEngine() {
+  Engine engine = movableEngine();
+  Argument x{Argument::Buffer::Arena, 0}, w{Argument::Buffer::Weights, 4};
+  Launch last = engine.launches.back();
+  last.arguments = {last.arguments[1], x, w, x};
+  engine.launches.push_back(last);
+  return engine;
+}
+
+TEST_F(Streams, AddressesThatComeAgainAreUsedInPlace) {
+  session = Session(tellingEngine(), onSimulator);
+  constexpr Floats fromOnes = {2, 3, 4, 5, 6, 7};
+  session.enqueue(inputs, outputs, handle(first));
+  EXPECT_EQ(read(outputs[0], first), fromOnes);
+  driver.memcpyHtoDAsync(inputs[0].deviceAddress, &tens, sizeof tens, first);
+  session.enqueue(inputs, outputs, handle(first));
+  EXPECT_EQ(read(outputs[0], first), fromOnes);
+  EXPECT_EQ(read(outputs[1], first), (Floats{30, 70, 130, 210, 310, 430}));
+}
+
+TEST_F(Streams, ArraysThatOverlapOrAreNotAlignedAreCopied) {
+  session = Session(movableEngine(), onSimulator);
+  uint64_t odd = context.allocate(sizeof tens + 2, "shift") + 2;
+  inputs[1].deviceAddress = odd;
+  driver.memcpyHtoDAsync(odd, &tens, sizeof tens, first);
+  // The first launch writes this output, and the second still reads 'x'.
+  outputs[0].deviceAddress = inputs[0].deviceAddress;
+  for (int call = 0; call < 3; ++call) {
+    driver.memcpyHtoDAsync(inputs[0].deviceAddress, &ones, sizeof ones, first);
+    session.enqueue(inputs, outputs, handle(first));
+    EXPECT_EQ(read(outputs[1], first), goodOutput);
+  }
+}
+
 TEST_F(Streams, DroppingAnOutputWaitsForNothingAndSparesItsReaders) {
   std::set<uint64_t> addresses;
   constexpr size_t calls = 1500;

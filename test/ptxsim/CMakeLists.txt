@@ -1,6 +1,7 @@
-set(ptx_files CutlassConv.sm_75.ptx CutlassConv.sm_80.ptx Programs.ptx)
+set(ptx_files CutlassConv.sm_75.ptx CutlassConv.sm_80.ptx CutlassConv.sm_89.ptx Programs.ptx)
 qfuse_compile_ptx(CutlassConv.sm_75.ptx CutlassConv.cu sm_75)
 qfuse_compile_ptx(CutlassConv.sm_80.ptx CutlassConv.cu sm_80)
+qfuse_compile_ptx(CutlassConv.sm_89.ptx CutlassConv.cu sm_89)
 qfuse_compile_ptx(Programs.ptx Programs.cu sm_80)
 add_custom_target(ptxsim-test-ptx DEPENDS ${ptx_files})
 

@@ -1,5 +1,6 @@
 // CUTLASS's int8 convolution: the peer that ptxsim must run exactly and that
-// our kernels are measured against. The benchmarks define the macros below.
+// our kernels are measured against. For sm_89 it is in FP8. The benchmarks
+// define the macros below.
 
 #ifndef BLOCK_ROWS
 #define BLOCK_ROWS 128
@@ -22,8 +23,19 @@ using Layout = cutlass::layout::TensorNHWC;
 using Swizzle = cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<>;
 using BlockShape = GemmShape<BLOCK_ROWS, BLOCK_COLUMNS, DEPTH>;
 
+#if __CUDA_ARCH_LIST__ == 890
+using Code = cutlass::float_e4m3_t;
+using Sum = float;
+using Multiply = cutlass::arch::OpMultiplyAdd;
+#else
+using Code = int8_t;
+using Sum = int32_t;
+using Multiply = cutlass::arch::OpMultiplyAddSaturate;
+#endif
+
 #if __CUDA_ARCH_LIST__ >= 800
-using Arch = cutlass::arch::Sm80;
+using Arch = std::conditional_t<__CUDA_ARCH_LIST__ == 890, cutlass::arch::Sm89,
+                                cutlass::arch::Sm80>;
 using MmaShape = GemmShape<16, 8, 32>;
 constexpr int stages = 3;
 #else
@@ -33,13 +45,12 @@ constexpr int stages = 2;
 #endif
 
 using Conv = cutlass::conv::kernel::DefaultConv2dFprop<
-    int8_t, Layout, int8_t, Layout, int8_t, Layout, int32_t,
+    Code, Layout, Code, Layout, Code, Layout, Sum,
     cutlass::arch::OpClassTensorOp, Arch, BlockShape,
     GemmShape<WARP_ROWS, WARP_COLUMNS, DEPTH>, MmaShape,
-    cutlass::epilogue::thread::LinearCombinationRelu<int8_t, STORE_WIDTH,
-                                                     int32_t, float>,
-    Swizzle, stages, cutlass::arch::OpMultiplyAddSaturate,
-    cutlass::conv::IteratorAlgorithm::ALGORITHM,
+    cutlass::epilogue::thread::LinearCombinationRelu<Code, STORE_WIDTH, Sum,
+                                                     float>,
+    Swizzle, stages, Multiply, cutlass::conv::IteratorAlgorithm::ALGORITHM,
     cutlass::conv::StrideSupport::kUnity, LOAD_WIDTH, LOAD_WIDTH>::Kernel;
 
 extern "C" __global__ void cutlassConv(Conv::Params params) {
@@ -51,8 +62,8 @@ extern "C" __global__ void cutlassConv(Conv::Params params) {
 /// device means that PTX is all that this file has to be compiled to.
 extern "C" __global__ void cutlassConvSetUp(qfuse::ConvLaunch *launch,
                                             const qfuse::ConvProblem *problem,
-                                            int8_t *input, int8_t *filters,
-                                            int8_t *bias, int8_t *output) {
+                                            Code *input, Code *filters,
+                                            Code *bias, Code *output) {
   const qfuse::ConvProblem p = *problem;
   cutlass::conv::Conv2dProblemSize size(
       p.batch, p.height, p.width, p.inChannels, p.outChannels, p.filterSize,

@@ -6,17 +6,51 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
+#include <set>
 
 namespace qfuse::runtime {
 namespace {
 
 using Codes = std::vector<int8_t>;
 
+/// What the bytes of the tensors stand for.
+struct Format {
+  /// The bits that random codes may have.
+  int8_t mask;
+  double (*decode)(int8_t code);
+  /// The nearest code, for a value that is not negative.
+  int8_t (*encode)(double value);
+};
+
+constexpr Format integers{-1, [](int8_t code) -> double { return code; },
+                          [](double value) -> int8_t {
+                            return std::min(std::nearbyint(value), 127.0);
+                          }};
+
+double decodeE4m3(int8_t code) {
+  int exponent = code >> 3 & 15, mantissa = code & 7;
+  double size = exponent == 0 ? mantissa / 512.0
+                              : (8 + mantissa) * std::pow(2, exponent - 10);
+  return code < 0 ? -size : size;
+}
+
+/// Random codes are multiples of 2^-9 below 2^-3, so that floats hold all sums.
+constexpr Format float8{
+    static_cast<int8_t>(0x9F), decodeE4m3, [](double value) {
+      std::array<int8_t, 127> codes{};
+      std::iota(codes.begin(), codes.end(), 0);
+      return std::ranges::min(codes, {}, [&](int8_t code) {
+        return std::pair(std::abs(decodeE4m3(code) - value), code % 2);
+      });
+    }};
+
 class Convolution {
 public:
-  explicit Convolution(const ConvProblem &problem)
-      : p(problem), input(draw(p.batch * p.height * p.width * p.inChannels)),
+  explicit Convolution(const ConvProblem &problem, Format format = integers)
+      : format(format), p(problem),
+        input(draw(p.batch * p.height * p.width * p.inChannels)),
         filters(
             draw(p.outChannels * p.filterSize * p.filterSize * p.inChannels)),
         bias(draw(p.outChannels)) {}
@@ -27,8 +61,9 @@ public:
       for (int y = 0; y < p.outputSize(p.height); ++y)
         for (int x = 0; x < p.outputSize(p.width); ++x)
           for (int k = 0; k < p.outChannels; ++k) {
-            double value = double{p.scale} * sum(n, y, x, k) + bias[k];
-            output.push_back(std::clamp(std::nearbyint(value), 0.0, 127.0));
+            double value =
+                double{p.scale} * sum(n, y, x, k) + format.decode(bias[k]);
+            output.push_back(format.encode(value > 0 ? value : 0));
           }
     return output;
   }
@@ -61,12 +96,12 @@ public:
 private:
   Codes draw(size_t count) {
     Codes codes(count);
-    std::ranges::generate(codes, std::ref(random));
+    std::ranges::generate(codes, [&] { return random() & format.mask; });
     return codes;
   }
 
-  int32_t sum(int n, int y, int x, int k) const {
-    int32_t total = 0;
+  double sum(int n, int y, int x, int k) const {
+    double total = 0;
     for (int tap = 0; tap < p.filterSize * p.filterSize; ++tap) {
       int row = y * p.stride - p.padding + tap / p.filterSize * p.dilation;
       int column = x * p.stride - p.padding + tap % p.filterSize * p.dilation;
@@ -74,14 +109,18 @@ private:
         continue;
       for (int c = 0; c < p.inChannels; ++c)
         total +=
-            input[((n * p.height + row) * p.width + column) * p.inChannels +
-                  c] *
-            filters[(k * p.filterSize * p.filterSize + tap) * p.inChannels + c];
+            format.decode(
+                input[((n * p.height + row) * p.width + column) * p.inChannels +
+                      c]) *
+            format.decode(
+                filters[(k * p.filterSize * p.filterSize + tap) * p.inChannels +
+                        c]);
     }
     return total;
   }
 
   std::mt19937 random{1}; // NOLINT(bugprone-random-generator-seed)
+  Format format;
   ConvProblem p;
   Codes input, filters, bias;
 };
@@ -108,6 +147,16 @@ TEST(Cutlass, MatchesAScalarReferenceBitForBit) {
     for (const char *file : {"CutlassConv.sm_80.ptx", "CutlassConv.sm_75.ptx"})
       EXPECT_EQ(conv.simulate(compiledPtx(file)), expected)
           << file << ", problem " << &problem - problems;
+  }
+}
+
+TEST(Cutlass, RunsFloat8AsAScalarReferenceDoes) {
+  for (ConvProblem problem : std::span(problems).subspan(1, 4)) {
+    problem.scale = 4;
+    Convolution conv(problem, float8);
+    Codes expected = conv.reference();
+    ASSERT_GT(std::set(expected.begin(), expected.end()).size(), 16U);
+    EXPECT_EQ(conv.simulate(compiledPtx("CutlassConv.sm_89.ptx")), expected);
   }
 }
 

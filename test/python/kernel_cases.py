@@ -13,6 +13,7 @@ TILES = [
     *["64x64x64", "64x32x128", "32x64x64", "32x32x128", "32x16x256", "16x32x128"],
     *["256x128x64w8", "128x256x64w8", "256x64x64", "128x128x128", "128x128x64w8"],
     *["128x128x128w8", "64x128x128", "128x64x128w8", "64x64x128w8"],
+    *["64x256x64w8", "32x128x128", "16x64x256", "16x32x256"],
     *["64x64x64/2", "32x32x128/3"],
 ]
 HALO_TILES = [
@@ -162,20 +163,20 @@ def signed_conv(m, x, channels, shape, groups=1):
     return m.conv(x, w, m.constant(m.sample(channels)), shape, groups)
 
 
-@case(tiles=["16x32x128", "32x64x64", "64x64x64", "128x32x64", "64x64x128w8"])
-def inverted_residuals(m):
-    def step(x, channels, shape=None, groups=1):
-        shape = shape or window((1, 1))
-        grid = random_grid(m)
-        return m.group(
-            lambda: m.quantize(m.clamp(signed_conv(m, x, channels, shape, groups), -1, 6), grid)
-        )
+def signed_layer(m, x, channels, shape=None, groups=1):
+    shape, grid = shape or window((1, 1)), random_grid(m)
+    return m.group(
+        lambda: m.quantize(m.clamp(signed_conv(m, x, channels, shape, groups), -1, 6), grid)
+    )
 
+
+@case(tiles=["16x32x128", "32x64x64", "64x64x64", "128x32x64", "64x64x128w8"], options=["--fuse-always"])
+def inverted_residuals(m):
     def add(channels, hidden, shape, extents=None):
         extents = extents or between(m, 5, 22, 2)
         x = packed(m, m.input((between(m, 1, 2), channels, *extents), random_grid(m)))
-        y = step(x, hidden) if hidden != channels else x
-        y = step(y, hidden, shape, hidden)
+        y = signed_layer(m, x, hidden) if hidden != channels else x
+        y = signed_layer(m, y, hidden, shape, hidden)
 
         def project():
             z = signed_conv(m, y, channels, window((1, 1)))
@@ -191,7 +192,56 @@ def inverted_residuals(m):
     add(*[between(m, 16, 100)] * 2, window((2, 3), (2, 1), pads=[0, 1, 1, 1]))
 
 
-@case(tiles=["16x32x128", "32x64x64", "64x64x64", "64x64x128w8"])
+@case(seeds=2, options=["--fuse-always"])
+def expansions(m):
+    """A 1x1 convolution, and a depthwise one whose result is stored."""
+    for channels, hidden, size, stride in [(112, 672, 5, 1), (24, 136, 3, 2), (192, 70, 3, 1)]:
+        x = packed(m, m.input((between(m, 1, 2), channels, *between(m, 5, 14, 2)), random_grid(m)))
+        y = signed_layer(m, x, hidden)
+        shape = window((size, size), stride, pads=size // 2)
+
+        def both(y=y, hidden=hidden, shape=shape):
+            z = m.clamp(signed_conv(m, y, hidden, shape, hidden), 0)
+            return z, m.quantize(z, random_grid(m), shared=True)
+
+        m.output(*m.group(both))
+
+
+@case(tiles=["32x64x64", "32x64x64s", "64x64x64s", "128x128x128s", "64x256x64w8s", "32x32x128"], options=["--fuse-always"])
+def bottlenecks(m):
+    """A layer with few channels, and the 1x1 layer that alone reads it."""
+    for channels, hidden, outputs, shape in [
+        (64, 64, 300, window((3, 3), pads=1)),
+        (between(m, 16, 70), between(m, 16, 64), between(m, 260, 400), window((3, 2), 2, pads=1)),
+        (96, pick(m, 4, 6, 10), 96, window((1, 1))),
+    ]:
+        x = packed(m, m.input((between(m, 1, 2), channels, *between(m, 5, 14, 2)), random_grid(m)))
+        y = layer(m, x, hidden, shape, random_grid(m))
+        skip = packed(m, m.input((y.shape[0], outputs, *y.shape[2:]), SIGNED))
+
+        def expand(y=y, skip=skip):
+            z = conv(m, y, skip.shape[1], window((1, 1)))
+            return m.quantize(m.binary("add", z, m.dequantize(skip)), random_grid(m))
+
+        m.output(packed(m, m.group(expand)))
+
+
+@case(seeds=2, options=["--fuse-always"])
+def pooled_stems(m):
+    for batch, size, kernel, stride, pool in [
+        (1, (48, 64), 7, 2, window((3, 3), 2, pads=1)),
+        (1, between(m, 20, 60, 2), 3, 2, window((3, 3), 2, ceil=True)),
+        (2, between(m, 9, 40, 2), 3, 1, window((2, 2), 2)),
+        (1, between(m, 9, 40, 2), 5, 1, window((3, 2), 2, pads=[1, 0, 0, 1])),
+        # So many blocks take the tile of five rows.
+        (24, (96, 96), 7, 2, window((3, 3), 2, pads=1)),
+    ]:
+        x = m.quantize(m.input((batch, 3, *size)), random_grid(m))
+        shape = window((kernel, kernel), stride, pads=kernel // 2)
+        m.output(packed(m, m.max_pool(signed_layer(m, x, pick(m, 24, 64), shape), pool)))
+
+
+@case(tiles=["16x32x128", "32x64x64", "64x64x64", "64x64x128w8", "32x64x64s"], options=["--fuse-always"])
 def prologues(m):
     """A map or a norm, and the layer that alone reads it."""
     for channels in 128, between(m, 16, 300):

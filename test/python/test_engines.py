@@ -347,3 +347,72 @@ def test_check_compares_a_driver_with_the_simulator(tmp_path):
         text=True,
     )
     assert f"{launches} of {launches} launches have the simulator's bits" in printed
+
+
+def stem(folder, batch=2):
+    """A quantized first layer with its pool, a second layer, and an image as bytes."""
+    model = parse(
+        f"""(float[{batch}, 3, 20, 24] x) => (float[{batch}, 32, 5, 6] y) {{
+            a = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w)
+            b = Relu(a)
+            c = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(b)
+            d = Concat<axis = 1>(c, c)
+            y = Conv<pads = [1, 1, 1, 1]>(d, v) }}""",
+        w=normal(1, 16, 3, 3, 3),
+        v=normal(2, 32, 32, 3, 3),
+    )
+    qfuse.quantize(model, folder / "int8.onnx", normal(3, 8, 3, 20, 24), target="cuda")
+    return folder / "int8.onnx", np.random.default_rng(0).integers(0, 256, (2, 20, 24, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("options", "mean", "std"),
+    [
+        (["--normalize", "imagenet"], [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+        (["--normalize", "imagenet", "--bgr"], [0.406, 0.456, 0.485], [0.225, 0.224, 0.229]),
+        (["--mean", "0.4", "--std", "0.3,0.2,0.25"], 0.4, [0.3, 0.2, 0.25]),
+    ],
+)
+def test_an_engine_takes_pixels_at_no_launch(options, mean, std, tmp_path):
+    path, pixels = stem(tmp_path)
+    np.save(tmp_path / "x.npy", x := np.float32((pixels / 255 - mean) / std).transpose(0, 3, 1, 2))
+    command = [sys.executable, "-m", "qfuse", "compile", path, "-o", tmp_path / "p.qfx", "--pixels"]
+    done = subprocess.run(
+        [*command, *options, "--data", tmp_path / "x.npy"],
+        env=ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "2 launches" in done.stdout
+    (y,) = qfuse.run(tmp_path / "p.qfx", pixels, device="sim").outputs.values()
+    assert agreement(evaluate(onnx.load(path), x)[0], y) > 60
+
+
+@pytest.mark.parametrize(
+    ("pixels", "message"),
+    [("bright", "pixels must be imagenet"), ((128, 64), "from 0 to 1"), (([0, 0], 1), "3 channels")],
+)
+def test_wrong_figures_for_pixels(pixels, message, tmp_path):
+    with pytest.raises(qfuse.Error, match=message):
+        qfuse.compile(stem(tmp_path)[0], tmp_path / "p.qfx", pixels=pixels)
+
+
+@pytest.mark.parametrize("batch", [1, "N"])
+def test_explain_counts_the_launches_of_the_engine(batch, tmp_path):
+    path, _ = stem(tmp_path, batch)
+    report = qfuse.compile(path, tmp_path / "m.qfx", input_shapes={"x": (1, 3, 20, 24)})
+    explanation = qfuse.explain(path, target="cuda")
+    assert explanation.kernels == len(report.launches) == 2
+    assert explanation.conversions == 0
+    launches = {step.ops[0]: step.launches for step in explanation.steps if step.ops}
+    assert (launches["Q"], launches["MaxPool"], launches["Concat"]) == ([0], [0], [])
+    first = sum(step.cost for step in explanation.steps if step.launches == [0])
+    estimates = [launch.estimated_us for launch in report.launches]
+    assert first == pytest.approx(estimates[0] / sum(estimates))
+
+
+def test_explain_says_why_it_has_no_launches():
+    explanation = qfuse.explain(graph("y = Det(x)", rank=2), target="cuda")
+    assert "no kernel computes Det" in explanation.basis
+    assert explanation.kernels == 1

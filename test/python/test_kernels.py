@@ -56,8 +56,20 @@ def test_lone_quantize_has_the_bits_of_onnx_runtime():
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
-@pytest.mark.parametrize(("name", "layers"), [("inverted_residuals", 5), ("prologues", 4)])
+@pytest.mark.parametrize(("name", "layers"), [("inverted_residuals", 5), ("prologues", 4), ("bottlenecks", 3)])
 def test_a_fused_block_is_one_launch(simulate, name, layers, arch):
     names = [launch["name"] for launch in simulate(f"{name}-32x64x64", arch)[1]]
     assert sum(name.startswith("conv") for name in names) == layers
     assert not any(name.startswith("norm") for name in names)
+
+
+@pytest.mark.parametrize(
+    ("tile", "arch"), [("64x64x64s", "sm_75"), ("128x128x128s", "sm_90"), ("64x256x64w8s", "sm_90")]
+)
+def test_a_block_sweeps_over_its_columns(simulate, tile, arch):
+    assert any(tile in launch["name"] for launch in simulate(f"bottlenecks-{tile}", arch)[1])
+
+
+def test_a_stem_takes_the_maxima_of_its_sums(simulate):
+    launches = simulate("pooled_stems-0", "sm_90")[1]
+    assert not any(launch["name"].startswith("conv_128x") for launch in launches)

@@ -1,5 +1,7 @@
 """Integer weights in blocks, their rounding, and dynamic activations."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -241,3 +243,63 @@ def test_the_command_takes_the_formats(tmp_path, capsys):
     assert "int4 in blocks of 64" in capsys.readouterr().out
     types = {tensor.data_type for tensor in onnx.load(tmp_path / "q.onnx").graph.initializer}
     assert onnx.TensorProto.INT4 in types
+
+
+def write_moments(model, samples, path):
+    qfuse.calibrate(model, path, samples)
+    return path
+
+
+def test_moments_of_shards_add_up_to_those_of_all_samples(tmp_path):
+    shards = [write_moments(gated(), SEEN[i::3], tmp_path / f"{i}.safetensors") for i in range(3)]
+    options = {"weights": "int4", "verify": False}
+    whole = quantize(gated(), tmp_path, **options)
+    merged = quantize(gated(), tmp_path, None, moments=shards, **options)
+    mixed = quantize(gated(), tmp_path, SEEN[::3], moments=shards[1:], **options)
+    for result in merged, mixed:
+        same = result.constants["w3_quantized"] == whole.constants["w3_quantized"]
+        assert same.mean() > 0.98
+    assert merged.error() < 0.6 * quantize(gated(), tmp_path, None, **options).error()
+
+
+def test_moments_of_version_1_are_read_and_written(tmp_path):
+    model = parse("(float[N, 16] x) => (float[N, 16] y) { y = MatMul(x, w) }", w=np.float32(np.eye(16)))
+    x = np.float32(np.arange(48).reshape(3, 16) % 7 - 3)
+    frozen = Path(__file__).parent / "Inputs" / "moments-v1.safetensors"
+    data = write_moments(model, x, tmp_path / "m.safetensors").read_bytes()
+    assert data == frozen.read_bytes()
+    wanted = np.concatenate([[3], abs(x).sum(0), (x.T @ x)[np.triu_indices(16)]])
+    np.testing.assert_array_equal(np.frombuffer(data[-4 * wanted.size :], "<f4"), wanted)
+    assert quantize(model, tmp_path, None, weights="int4", moments=frozen).subjects("narrow-weight")
+
+
+def test_wrong_moments_are_refused(tmp_path):
+    path = write_moments(gated(), SEEN, tmp_path / "m.safetensors")
+    data = path.read_bytes()
+    for model, content, message in [
+        (gated(18), data, "another model"),
+        (gated(), data[:-9], "cut off"),
+        (gated(), b"{}", "holds no moments"),
+        (gated(), gated().SerializeToString(), "holds no moments"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(qfuse.Error, match=message):
+            quantize(model, tmp_path, None, weights="int4", moments=path)
+
+
+def test_a_layer_that_the_budget_leaves_a_float_input_keeps_an_int8_weight(tmp_path):
+    model = parse(
+        """(float[N, 8, 256] x, float[N, 8, 256] calm) => (float[N, 8, 256] y, float[N, 8, 256] z) {
+            y = MatMul(x, w)
+            z = MatMul(calm, v) }""",
+        w=normal(1, 256, 256),
+        v=normal(2, 256, 256),
+    )
+    # One large token leaves the others few codes, in any order of the channels.
+    x = normal(3, 16, 8, 256) * np.float32([1, 1, 1, 1, 1, 1, 1, 8])[:, None]
+    data = {"x": np.sign(x) * np.abs(x) ** 2.5, "calm": np.float32(np.sign(normal(4, 16, 8, 256)))}
+    result = quantize(model, tmp_path, data, max_error=0.03)
+    assert (result.subjects("quantize-layer"), result.subjects("quantize-weight")) == ({"z"}, {"y"})
+    assert result.path.stat().st_size < 2.2 * 256 * 256
+    kept = quantize(model, tmp_path, data, keep="quantize-layer:y")
+    assert not kept.subjects("quantize-weight")

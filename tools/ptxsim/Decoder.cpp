@@ -30,7 +30,10 @@ void Decoder::decode(const Statement &next) {
     modifiers.push_back(name.substr(dot + 1));
   std::ranges::reverse(modifiers);
 
-  Opcode *opcode = findOpcode(name, std::ranges::count(modifiers, "f32") > 0);
+  Opcode *opcode = findOpcode(
+      name, std::ranges::any_of(modifiers, [](std::string_view each) {
+        return each == "f32" || each == "f16x2";
+      }));
   if (!opcode)
     refuse();
   size_t first = kernel.code.size();

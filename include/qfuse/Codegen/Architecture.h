@@ -24,7 +24,9 @@ struct Architecture {
   double l2Rate, dramRate;
 
   /// The PTX version to write, as an LLVM feature.
-  llvm::StringRef getPtxFeature() const {
+  llvm::StringRef getPtxFeature(bool usesFloat8) const {
+    if (usesFloat8 && capability < 100)
+      return "+ptx84";
     return capability < 100 ? "+ptx78" : capability < 120 ? "+ptx86" : "+ptx87";
   }
   /// The instructions of single threads that a multiprocessor issues in a
@@ -36,6 +38,8 @@ struct Architecture {
   /// functions, at a quarter of the rate of arithmetic or less.
   bool convertsSlowly() const { return capability < 86; }
   bool hasAsyncCopies() const { return capability >= 80; }
+  /// Whether `mma.sync` takes FP8. On sm_90, ptxas would convert it to halves.
+  bool hasFloat8() const { return capability == 89 || capability >= 120; }
   /// Programmatic dependent launch: a kernel starts while the last one runs.
   bool canStartEarly() const { return capability >= 90; }
 

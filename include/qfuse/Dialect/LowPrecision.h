@@ -17,6 +17,9 @@ inline bool isLowPrecisionDequantize(mlir::Operation *op) {
 /// Whether it does so for constants alone.
 bool isLowPrecisionWeight(mlir::Operation *op);
 
+/// The row-major values of a constant of 8-bit floats, unless it is elided.
+std::optional<std::vector<float>> readFloat8Codes(ConstantOp codes);
+
 /// The row-major floats of the result of such an op, if all its operands are
 /// constants.
 std::optional<std::vector<float>> readLowPrecision(mlir::Operation *op);

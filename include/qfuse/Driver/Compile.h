@@ -5,6 +5,7 @@
 
 #include "qfuse/Driver/Driver.h"
 #include "qfuse/Target/CUDA/Tune.h"
+#include "qfuse/Transforms/Passes.h"
 
 namespace qfuse {
 
@@ -14,6 +15,8 @@ struct CompileOptions : VerifyOptions {
   std::vector<std::map<std::string, std::vector<int64_t>>> otherShapes;
   PipelineOptions pipeline = {.target = "cuda"};
   CudaOptions cuda;
+  /// If given, the engine takes 8-bit pixels and normalizes them so.
+  std::optional<TakePixelsPassOptions> pixels;
   /// If given, tiles are chosen by measurement.
   std::optional<Tuning> tuning;
 };

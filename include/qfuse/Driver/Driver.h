@@ -48,6 +48,7 @@ llvm::Expected<Report> optimizeModel(llvm::StringRef input,
 
 /// Writes to `output` the statistics of the model at `input` on the samples of
 /// `host`, merged with the files `shards`. Returns the number of samples in it.
+/// An `output` that ends in .safetensors gets the moments for AWQ and GPTQ.
 llvm::Expected<uint64_t> calibrateModel(llvm::StringRef input,
                                         llvm::StringRef output, Host &host,
                                         llvm::ArrayRef<std::string> shards);

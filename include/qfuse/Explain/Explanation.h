@@ -34,6 +34,8 @@ struct Explanation {
     size_t otherLayers = 0, otherFloatLayers = 0;
     /// Whether its layer is quantized in a format that qfuse does not model.
     bool hasOtherFormat = false;
+    /// If the explanation has `launches`: those that compute it.
+    std::vector<size_t> launches;
   };
   /// All instances of one cause.
   struct Finding {
@@ -52,6 +54,8 @@ struct Explanation {
   /// How all this is known.
   std::string basis;
   bool isMeasured = false;
+  /// How many the runtime makes, if that is known. Steps can share one.
+  std::optional<size_t> launches;
   std::vector<Step> steps;
   /// Warnings first, and then the costliest.
   std::vector<Finding> findings;

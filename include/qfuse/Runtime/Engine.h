@@ -69,6 +69,10 @@ struct Argument {
 
   Buffer buffer = Buffer::Arena;
   uint64_t offset = 0;
+  /// If not 0, the kernel reaches nothing through this pointer but that one of
+  /// the plan's inputs and then outputs, counted from 1. A tensor that is named
+  /// so is reached through no other pointer, so it may lie outside the arena.
+  uint32_t tensor = 0;
 
   bool operator==(const Argument &) const = default;
 };
@@ -91,21 +95,25 @@ struct Launch {
   bool operator==(const Launch &) const = default;
 };
 
-/// One inference for one set of input shapes. The runtime copies the inputs
-/// into the arena, runs the launches in order and copies the outputs out. The
-/// rest of the arena starts undefined.
+/// One inference for one set of input shapes. The launches run in order, and
+/// the arena starts undefined but for the inputs.
 struct Plan {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   std::vector<Launch> launches;
 
+  /// The one that `Argument::tensor` calls `number`.
+  const Tensor &getTensor(size_t number) const {
+    return number <= inputs.size() ? inputs.at(number - 1)
+                                   : outputs.at(number - 1 - inputs.size());
+  }
   bool operator==(const Plan &) const = default;
 };
 
 /// A plan, and the code and memory that it runs with.
 struct Engine : Plan {
   /// The version that `serialize` writes, and the newest that `parse` reads.
-  static constexpr uint32_t formatVersion = 3;
+  static constexpr uint32_t formatVersion = 4;
 
   /// The compute capability compiled for: 80 means sm_80.
   uint32_t arch = 80;

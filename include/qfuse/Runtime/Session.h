@@ -97,7 +97,8 @@ public:
                                  Session &reference);
 
   /// Queues one inference on `stream`, a `CUstream`, and returns at once. The
-  /// outputs go to the device addresses in `outputs`. Inferences run in the
+  /// outputs go to the device addresses in `outputs`. Where they can, kernels
+  /// read and write the arrays in place. Inferences run in the
   /// order of their calls, whatever their streams. All arrays must live until
   /// `countPending` says that the inference is done. Returns whether it went
   /// into a graph that the caller is capturing on `stream`.

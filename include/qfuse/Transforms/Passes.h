@@ -37,6 +37,11 @@ struct PipelineOptions {
   int64_t blockSize = 0;
   /// How the driver rounds weights that are no 8-bit grid.
   std::string rounding;
+  /// Files of the sums that it does so by, as `calibrateModel` writes them.
+  llvm::SmallVector<std::string> moments;
+  /// The layers that the recipe leaves in float, but whose weights may still be
+  /// int8, by the ids of their results.
+  llvm::SmallVector<std::string> weightsAlone;
 };
 
 /// Adds `--qfuse-optimize` to a pass manager on modules or functions: the

@@ -142,6 +142,7 @@ def QuantizeWeightsPass : QFuse_PlacingPass<"quantize-weights", [
            "float, dynamic or int8">,
     Option<"blockSize", "block-size", "int64_t", "0",
            "How many weights share a scale; 0 for the target's default">,
+    ListOption<"only", "only", "std::string", "The ids of the results of the layers to look at">,
   ]> {
   let summary = "Give matrix products integer weights, in blocks or per channel";
   let description = [{
@@ -154,11 +155,13 @@ def QuantizeWeightsPass : QFuse_PlacingPass<"quantize-weights", [
     hands it the codes of GPTQ and the factors of AWQ, which need samples. See
     [Low precision](low-precision.md).
 
-    If `narrow-weight` is denied for a layer, its weight is int8.
+    If `narrow-weight` is denied for a layer, its weight is int8. With `only`, the rule
+    is `quantize-weight`, and weights of under 65,536 elements stay float. The error
+    budget uses that for layers whose inputs must stay float.
 
     | Rule | Kind |
     |---|---|
-    | `quantize-layer`, `narrow-weight` | requantizing |
+    | `quantize-layer`, `quantize-weight`, `narrow-weight` | requantizing |
     | `smooth-input` | rounding |
   }];
 }
@@ -365,6 +368,21 @@ def DissolveSupergroupsPass : Pass<"qfuse-dissolve-supergroups"> {
     The inverse of `--qfuse-fuse-supergroups`, for a compiler that wants the repairs
     and fuses by itself. No value changes.
   }];
+}
+
+def TakePixelsPass : Pass<"qfuse-take-pixels", "::mlir::ModuleOp"> {
+  let summary = "Have a model take 8-bit pixels, and normalize them itself";
+  let description = [{
+    The model needs one input of floats with four axes, of which the second or the last
+    has one or three channels. That input becomes one of `ui8` with the channels last,
+    as image decoders give it. The model then starts by computing
+    `(pixel / 255 - mean) / deviation`, as a product and a sum.
+  }];
+  let options = [
+    ListOption<"means", "mean", "float", "Of pixels from 0 to 1: one, or one for each channel">,
+    ListOption<"deviations", "deviation", "float", "The same for the standard deviation">,
+  ];
+  let dependentDialects = ["::qfuse::QFuseDialect"];
 }
 
 def PrintStatisticsPass : Pass<"qfuse-print-statistics", "::mlir::ModuleOp"> {

@@ -19,8 +19,23 @@ static Op getOnlyReader(Operation *op) {
   return dyn_cast<Op>(*op->user_begin());
 }
 
+std::optional<float> Attention::getFloat8Scale(kernel::NormalizeOp softmax) {
+  Block &epilogue = softmax.getEpilogue().front();
+  APFloat scale(0.0F);
+  if (matchPattern(epilogue.getTerminator()->getOperand(0),
+                   m_Op<kernel::RoundFloat8Op>(m_Op<arith::DivFOp>(
+                       matchers::m_Val(epilogue.getArgument(0)),
+                       m_ConstantFloat(&scale)))) &&
+      std::isnormal(1 / scale.convertToFloat()))
+    return scale.convertToFloat();
+  return std::nullopt;
+}
+
 /// Whether the epilogue of `softmax` does nothing, or only quantizes.
-static bool yieldsProbabilities(kernel::NormalizeOp softmax) {
+static bool yieldsProbabilities(kernel::NormalizeOp softmax,
+                                kernel::MatMulOp mix) {
+  if (kernel::getFloat8Type(mix, 0))
+    return Attention::getFloat8Scale(softmax).has_value();
   Block &epilogue = softmax.getEpilogue().front();
   Value result = epilogue.getTerminator()->getOperand(0);
   Grid grid = Grid::of(softmax.getResult(0));
@@ -47,25 +62,26 @@ unsigned Attention::getChannelAxis(kernel::MatMulOp product) const {
   return product.getWeight().getType().getRank() - (isLast ? 1 : 2);
 }
 
-static bool isFusible(Attention attention, bool allowsHalves) {
+static bool isFusible(Attention attention, Precisions precisions) {
   auto takes = [&](kernel::MatMulOp product) {
     RankedTensorType type = product.getWeight().getType();
     if (type.getRank() < 2 || product.getInput().getType().getRank() < 2 ||
-        product.getWeight().getDefiningOp<ConstantOp>())
+        kernel::hasConstantWeight(product))
       return false;
     int64_t channels = type.getDimSize(attention.getChannelAxis(product));
-    bool isFloat = type.getElementType().isF32();
-    bool mayBeHalves =
-        allowsHalves && !product->hasAttr(QFuseDialect::keepsFloat32AttrName);
-    return (mayBeHalves || !isFloat) && channels <= Attention::maxChannels &&
-           channels * (isFloat ? 2 : 1) % chunkBytes == 0;
+    Type narrow = precisions.getFactorType(product, 1);
+    int64_t size = narrow ? narrow.getIntOrFloatBitWidth() / 8 : 1;
+    return (narrow || !type.getElementType().isF32()) &&
+           channels <= Attention::maxChannels &&
+           channels * size % chunkBytes == 0;
   };
   ArrayRef<int64_t> shape = attention.softmax.getInput().getType().getShape();
   NormAttr norm = attention.softmax.getNorm();
   Grid grid = Grid::of(attention.softmax.getInput());
   return takes(attention.scores) && takes(attention.mix) &&
          norm.getFirst() + 1 == std::ssize(shape) &&
-         !(grid && grid.getAxis()) && yieldsProbabilities(attention.softmax) &&
+         !(grid && grid.getAxis()) &&
+         yieldsProbabilities(attention.softmax, attention.mix) &&
          ArrayRef(getExtents(attention.mix.getResult(0).getType()))
                  .drop_back() == shape.drop_back();
 }
@@ -78,7 +94,7 @@ static bool isSoftmax(kernel::NormalizeOp norm) {
   return norm && norm.getNorm().isSoftmax();
 }
 
-std::optional<Attention> Attention::find(Operation *op, bool allowsHalves) {
+std::optional<Attention> Attention::find(Operation *op, Precisions precisions) {
   auto softmax = dyn_cast<kernel::NormalizeOp>(op);
   if (auto product = dyn_cast<kernel::MatMulOp>(op))
     softmax = isSoftmax(getNormBefore(product))
@@ -91,7 +107,7 @@ std::optional<Attention> Attention::find(Operation *op, bool allowsHalves) {
   // A product that could end one attention does not begin another.
   if (!found.scores || !found.mix || isSoftmax(getNormBefore(found.scores)) ||
       !getOnlyReader<kernel::NormalizeOp>(found.scores) ||
-      !isFusible(found, allowsHalves))
+      !isFusible(found, precisions))
     return std::nullopt;
   return found;
 }

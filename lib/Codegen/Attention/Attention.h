@@ -3,7 +3,7 @@
 #ifndef QFUSE_LIB_CODEGEN_ATTENTION_ATTENTION_H
 #define QFUSE_LIB_CODEGEN_ATTENTION_ATTENTION_H
 
-#include "qfuse/Kernel/IR/Ops.h"
+#include "Codegen/Precisions.h"
 
 namespace qfuse::cuda {
 
@@ -13,12 +13,15 @@ struct Attention {
   /// The most channels of a head.
   static constexpr int64_t maxChannels = 128;
 
-  /// The attention that `op` is a part of. Products of floats count only with
-  /// `allowsHalves`.
-  static std::optional<Attention> find(mlir::Operation *op, bool allowsHalves);
+  /// The attention that `op` is a part of. Products of f32 do not count.
+  static std::optional<Attention> find(mlir::Operation *op,
+                                       Precisions precisions);
 
   /// The axis of the second operand of `product` that has a head's channels.
   unsigned getChannelAxis(kernel::MatMulOp product) const;
+
+  /// The scale of the probabilities, if `softmax` rounds them to FP8.
+  static std::optional<float> getFloat8Scale(kernel::NormalizeOp softmax);
 
   kernel::MatMulOp scores;
   kernel::NormalizeOp softmax;

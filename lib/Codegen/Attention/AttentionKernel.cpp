@@ -45,7 +45,7 @@ struct Stream {
 };
 
 /// Softmax runs online: a row keeps its largest score so far, and what it has
-/// summed shrinks whenever that grows. Probabilities on a grid need the final
+/// summed shrinks whenever that grows. Quantized probabilities need the final
 /// sum before they are rounded, so for them the keys pass by twice.
 ///
 /// The scores leave one `mma` in the lanes where the next wants them as A.
@@ -77,7 +77,8 @@ private:
     return value;
   }
   Value getZero(const View &factor) {
-    return factor.element.isF16() ? emitter.getFloat(0) : emitter.getInt(0);
+    return isa<FloatType>(factor.element) ? emitter.getFloat(0)
+                                          : emitter.getInt(0);
   }
   Int getQuery(int64_t octet) const {
     return firstQuery + lane / 4 + 8 * octet;
@@ -95,7 +96,9 @@ private:
   Value invertTotal(Value total);
   SmallVector<Values> updateSoftmax(const Step &step, bool rescalesSums);
   void mixHalves(const Step &step, ArrayRef<Values> weights);
-  void mixCodes(const Step &step, ArrayRef<Value> factors);
+  SmallVector<Values> roundProbabilities(const Step &step,
+                                         ArrayRef<Value> factors);
+  void mixBytes(const Step &step, ArrayRef<Values> rows);
   void finish();
 
   Emitter &emitter;
@@ -156,7 +159,8 @@ AttentionKernel::AttentionKernel(Emitter &emitter, const Operands &operands,
       mixMma(emitter, architecture,
              inputs.probabilityGrid
                  ? emitter.getIntegerType(8, /*isSigned=*/false)
-                 : inputs.values.element,
+             : inputs.values.element.isF16() ? inputs.values.element
+                                             : inputs.float8,
              inputs.values.element),
       keys(inputs.keys, 0), values(inputs.values, keys.getEnd()),
       numQueries(getTokens(inputs.queries)), numKeys(getTokens(inputs.keys)),
@@ -399,22 +403,31 @@ void AttentionKernel::mixHalves(const Step &step, ArrayRef<Values> weights) {
 }
 
 /// A probability is never below its zero point, so their difference is an
-/// unsigned byte. `ldmatrix` transposes pairs of bytes, from which the even and
-/// the odd channels are sorted into an `mma` each.
-void AttentionKernel::mixCodes(const Step &step, ArrayRef<Value> factors) {
-  numerics::Quantizer quantizer = inputs.probabilityGrid.getChannel();
-  int64_t limit = quantizer.storage.getMax() - quantizer.zeroPoint;
+/// unsigned byte. Floats that will be packed as FP8 are rounded then.
+SmallVector<Values>
+AttentionKernel::roundProbabilities(const Step &step, ArrayRef<Value> factors) {
+  auto round = [&](Value steps) {
+    if (inputs.float8)
+      return inputs.values.element.isF16()
+                 ? kernel::RoundFloat8Op::expand(emitter, steps, inputs.float8)
+                 : steps;
+    numerics::Quantizer quantizer = inputs.probabilityGrid.getChannel();
+    int64_t limit = quantizer.storage.getMax() - quantizer.zeroPoint;
+    if (limit < UINT8_MAX)
+      steps = apply<arith::MinNumFOp>(steps, emitter.getFloat(limit));
+    return emitter.instruction("cvt.rni.s32.f32", emitter.getI32Type(), steps);
+  };
   SmallVector<Values> rows = computeScores(step);
   for (auto [row, peak, factor] : llvm::zip_equal(rows, largest, factors))
-    for (Value &score : row) {
-      Value steps = apply<arith::MulFOp>(
-          emitExp(emitter, apply<arith::SubFOp>(score, peak)), factor);
-      if (limit < UINT8_MAX)
-        steps = apply<arith::MinNumFOp>(steps, emitter.getFloat(limit));
-      score =
-          emitter.instruction("cvt.rni.s32.f32", emitter.getI32Type(), steps);
-    }
+    for (Value &score : row)
+      score = round(apply<arith::MulFOp>(
+          emitExp(emitter, apply<arith::SubFOp>(score, peak)), factor));
+  return rows;
+}
 
+/// `ldmatrix` transposes pairs of bytes, from which the even and the odd
+/// channels are sorted into an `mma` each.
+void AttentionKernel::mixBytes(const Step &step, ArrayRef<Values> rows) {
   int64_t columnMmas = inputs.values.shape.back() / mmaColumns;
   Value fragments = emitter.advance(step.stage, lane * chunkBytes);
   for (int64_t key = 0; key < step.paddedKeys; key += 32) {
@@ -450,26 +463,27 @@ void AttentionKernel::mixCodes(const Step &step, ArrayRef<Value> factors) {
 void AttentionKernel::finish() {
   int64_t channels = inputs.values.shape.back(),
           columnMmas = channels / mmaColumns;
-  int64_t width = inputs.probabilityGrid ? 4 : 2;
+  int64_t width = 4 / inputs.values.getElementBytes();
   Epilogue epilogue(emitter, operands,
                     llvm::alignTo(operands.getColumns(), 4 * width));
   for (int64_t octet : llvm::seq(2 * rowMmas)) {
+    // Bytes have come as the even and then the odd channels.
+    constexpr int64_t sorted[] = {0, 2, 1, 3};
     Values row;
-    if (inputs.probabilityGrid) {
-      Int term = weightSums.empty()
-                     ? 0
-                     : Int(emitter, pick(weightSums, 1, octet, 0)) *
-                           getZeroPoint(inputs.values);
-      for (int64_t first = 0; first < 2 * columnMmas; first += 4)
-        for (int64_t own : {0, 2, 1, 3})
-          row.push_back(
-              (Int(emitter, pick(sums, columnMmas, octet, first + own)) - term)
-                  .materialize(emitter));
-    } else {
+    for (int64_t column : llvm::seq(2 * columnMmas))
+      row.push_back(
+          pick(sums, columnMmas, octet,
+               width == 4 ? column / 4 * 4 + sorted[column % 4] : column));
+    if (!weightSums.empty()) {
+      Int term = Int(emitter, pick(weightSums, 1, octet, 0)) *
+                 getZeroPoint(inputs.values);
+      for (Value &sum : row)
+        sum = (Int(emitter, sum) - term).materialize(emitter);
+    }
+    if (!inputs.roundsProbabilities()) {
       Value factor = invertTotal(totals[octet]);
-      for (int64_t column : llvm::seq(2 * columnMmas))
-        row.push_back(apply<arith::MulFOp>(
-            pick(sums, columnMmas, octet, column), factor));
+      for (Value &sum : row)
+        sum = apply<arith::MulFOp>(sum, factor);
     }
     // Padding gets any values.
     row.resize(divideCeilSigned(operands.getColumns(), 4 * width) * width,
@@ -490,18 +504,23 @@ int64_t AttentionKernel::emit() {
     if (getZeroPoint(inputs.values) != 0)
       weightSums.assign(4 * rowMmas, emitter.getInt(0));
   };
-  if (Grid grid = inputs.probabilityGrid) {
+  if (inputs.roundsProbabilities()) {
+    float scale = inputs.float8 ? inputs.float8Scale
+                                : inputs.probabilityGrid.getChannel().scale;
     forEachStep(/*withValues=*/false, [&](const Step &step) {
       updateSoftmax(step, /*rescalesSums=*/false);
     });
     Values factors = llvm::map_to_vector(totals, [&](Value total) {
-      return apply<arith::MulFOp>(
-          invertTotal(total), emitter.getFloat(1 / grid.getChannel().scale));
+      return apply<arith::MulFOp>(invertTotal(total),
+                                  emitter.getFloat(1 / scale));
     });
     emitter.barrier();
     startSums();
-    forEachStep(/*withValues=*/true,
-                [&](const Step &step) { mixCodes(step, factors); });
+    forEachStep(/*withValues=*/true, [&](const Step &step) {
+      SmallVector<Values> rows = roundProbabilities(step, factors);
+      inputs.values.element.isF16() ? mixHalves(step, rows)
+                                    : mixBytes(step, rows);
+    });
   } else {
     startSums();
     forEachStep(/*withValues=*/true, [&](const Step &step) {

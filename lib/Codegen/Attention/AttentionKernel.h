@@ -10,8 +10,8 @@
 namespace qfuse::cuda {
 
 struct AttentionInputs {
-  /// Codes or halves. They have the result's leading axes, then one for the
-  /// tokens, and last the channels in aligned chunks.
+  /// Codes or narrow floats. They have the result's leading axes, then one for
+  /// the tokens, and last the channels in aligned chunks.
   View queries, keys, values;
   /// The epilogue that turns a product of a query and a key into a score. It
   /// has no outputs.
@@ -20,6 +20,12 @@ struct AttentionInputs {
   Grid scoreGrid, probabilityGrid;
   /// Whether a query that sees no key gives zeros, and not NaNs.
   bool isSafe = false;
+  /// If not null, the probabilities are divided by `float8Scale` and rounded to
+  /// this type.
+  mlir::Type float8;
+  float float8Scale = 1;
+
+  bool roundsProbabilities() const { return probabilityGrid || float8; }
 };
 
 /// Returns the number of blocks.

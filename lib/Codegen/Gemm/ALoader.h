@@ -23,6 +23,8 @@ public:
   /// 0 if they do not.
   virtual int64_t getPeriod() const { return 0; }
 
+  /// Runs first, and may use the memory of the ring until it returns.
+  virtual void lead() {}
   /// Readies the stages that will be used, before any copy into them.
   virtual void prepare(llvm::ArrayRef<int64_t> /*stageOffsets*/) {}
   /// Fills the resident part, while the copies of the first stages fly.
@@ -34,6 +36,13 @@ public:
   /// eight values for each of its own rows.
   virtual Values loadFragments(int64_t step, int64_t round,
                                int64_t stageOffset) = 0;
+
+  /// How many octets of rows a lane takes through the epilogue.
+  virtual int64_t countOctets() const {
+    return tile.getWarpRows() / tile.depthWarps / 8;
+  }
+  /// The sums of those octets, from what `Accumulators::complete` gives.
+  virtual Values reduce(Values sums) { return sums; }
 
   struct Row {
     /// Some row of the outputs, and whether it is the one that was asked for.
@@ -50,11 +59,12 @@ public:
     return found;
   }
 
-protected:
   /// The same where a tile is a rectangle of `size` pixels from `corner` on, in
   /// one image of the outputs of `window`.
-  Row locateInRectangle(Int row, Int image, std::array<Int, 2> corner,
-                        std::array<int64_t, 2> size, const WindowAxes &window) {
+  static Row locateInRectangle(Emitter &emitter, Int row, Int image,
+                               std::array<Int, 2> corner,
+                               std::array<int64_t, 2> size,
+                               const WindowAxes &window) {
     Row found{image};
     for (size_t axis : {0, 1}) {
       int64_t count = window[axis].count;
@@ -68,6 +78,7 @@ protected:
     return found;
   }
 
+protected:
   const GemmBlock &block;
   Emitter &emitter;
   const Gemm &gemm;

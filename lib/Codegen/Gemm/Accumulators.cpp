@@ -16,9 +16,11 @@ Value cuda::add(Emitter &emitter, Value lhs, Value rhs) {
 
 Accumulators::Accumulators(const GemmBlock &block)
     : block(block), emitter(block.emitter), gemm(block.gemm), tile(block.tile),
-      mma(emitter, block.architecture, gemm.inputElement, gemm.weightElement),
-      sums(tile.getLaneSums(),
-           gemm.isInteger() ? emitter.getInt(0) : emitter.getFloat(0)) {
+      mma(emitter, block.architecture, gemm.inputElement, gemm.weightElement) {}
+
+void Accumulators::clear() {
+  sums.assign(tile.getLaneSums(),
+              gemm.isInteger() ? emitter.getInt(0) : emitter.getFloat(0));
   if (!gemm.weightZeroPoints.empty())
     rowSums.assign(4 * tile.getRowMmas(), emitter.getInt(0));
   if (gemm.factor && gemm.zeroPoint != 0)
@@ -72,9 +74,9 @@ void Accumulators::accumulate(Values &totals, ArrayRef<Value> parts) {
 Values Accumulators::joinWarps(ArrayRef<Value> own) {
   constexpr int64_t quadBytes = warpLanes * chunkBytes;
   int64_t quads = own.size() / 4, kept = quads / tile.depthWarps;
-  Value shared = emitter.allocateShared(quads * emitter.threads * chunkBytes);
+  block.reserveShared(quads * emitter.threads * chunkBytes);
   auto locate = [&](Int quad, Int lane) {
-    return emitter.advance(shared, quad * quadBytes + lane * chunkBytes);
+    return emitter.advance(block.shared, quad * quadBytes + lane * chunkBytes);
   };
 
   emitter.barrier();
@@ -151,5 +153,11 @@ Values Accumulators::complete(ArrayRef<Value> zeroPoints) {
     }
   if (tile.depthWarps > 1)
     own = joinWarps(own);
-  return tile.splits > 1 ? joinBlocks(own) : own;
+  if (tile.splits > 1)
+    own = joinBlocks(own);
+  if (gemm.blockWeights && gemm.blockWeights->unit != 1)
+    for (Value &sum : own)
+      sum = arith::MulFOp::create(emitter, sum,
+                                  emitter.getFloat(gemm.blockWeights->unit));
+  return own;
 }

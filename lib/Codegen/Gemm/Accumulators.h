@@ -11,6 +11,8 @@ class Accumulators {
 public:
   explicit Accumulators(const GemmBlock &block);
 
+  /// Starts all sums at zero.
+  void clear();
   /// Adds one round, from the fragments of A and B.
   void multiply(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b);
   /// What a loop has to carry.

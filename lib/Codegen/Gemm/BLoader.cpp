@@ -51,16 +51,19 @@ std::vector<char> BLoader::pack(const Gemm &gemm, const Operands &operands,
   SmallVector<ArrayRef<int32_t>> constants = getConstants(gemm, operands);
   int64_t depth = gemm.getDepth(),
           paddedDepth = llvm::alignTo(tiling.depth, tile.depth);
-  int64_t weightBytes = paddedDepth * tile.columns;
+  int64_t weightBytes = paddedDepth / tile.depth * getWeightBytes(tile, gemm);
   int64_t tileBytes = weightBytes + constants.size() * tile.columns * 4;
   std::vector<char> packed(tiling.columnTiles * tileBytes);
+  if (gemm.blockWeights)
+    gemm.blockWeights->pack(tile, tileBytes, packed);
   for (int64_t column : llvm::seq(tiling.columnTiles * tile.columns)) {
     int64_t own = column % tile.columns;
     int64_t channel = column - own + *tile.getChannelAt(own).getConstant();
     if (channel >= gemm.columns)
       continue;
     char *first = &packed[column / tile.columns * tileBytes];
-    for (int64_t k = 0; k < paddedDepth; k += chunkBytes) {
+    for (int64_t k = 0; !gemm.blockWeights && k < paddedDepth;
+         k += chunkBytes) {
       char *to = first + *locateChunk(tile, own, k).getConstant();
       if (!gemm.weightZeroPoints.empty())
         std::fill_n(to, chunkBytes, gemm.weightZeroPoints[channel]);
@@ -101,7 +104,8 @@ void BLoader::addChunks(Value source) {
     chunk.to.condition = block.hasChunkBelow(getStageBytes() - done);
 
     Int channel = block.firstColumn + tile.getChannelAt(column);
-    if (block.tiling.columnTiles * tile.columns != gemm.columns)
+    if (block.tiling.columnTiles * tile.columns != gemm.columns &&
+        block.tiling.turns == 1 && !gemm.blockWeights)
       chunk.exists = emitter.isBelow(channel, gemm.columns);
     if (gemm.factor) {
       int64_t stride =
@@ -177,6 +181,20 @@ Values BLoader::gather(const Chunk &chunk, Int k, std::optional<Int> live) {
   return values;
 }
 
+Value BLoader::isInDepth(const Chunk &chunk, int64_t done, int64_t rest) {
+  if (!gemm.blockWeights)
+    return emitter.isBelow(chunk.k, rest);
+  return emitter.isBelow(block.thread * chunkBytes + done,
+                         gemm.blockWeights->getStageBytes(tile, rest));
+}
+
+void BLoader::setTurn(Int turn) {
+  int64_t turns = block.tiling.turns;
+  turnOffset = min(turn, turns - 1) *
+               (block.tiling.steps * getStageBytes() + getConstantBytes());
+  turnExists = emitter.isBelow(turn, turns);
+}
+
 void BLoader::copy(int64_t first, Int further, int64_t offset) {
   int64_t depth =
       gemm.factor ? gemm.factor->shape.back() * gemm.factor->getElementBytes()
@@ -185,12 +203,12 @@ void BLoader::copy(int64_t first, Int further, int64_t offset) {
   for (auto [pass, chunk] : llvm::enumerate(chunks)) {
     int64_t done = pass * passBytes;
     // The rounds past the end are left out, unless another warp has them.
-    if (tile.depthWarps == 1 &&
+    if (tile.depthWarps == 1 && !gemm.blockWeights &&
         done / (mmaDepth * tile.columns) * mmaDepth >= rest)
       break;
     Copier::Destination to = chunk.to;
     to.offset += offset;
-    Copier::Mask mask{chunk.exists};
+    Copier::Mask mask{emitter.both(chunk.exists, turnExists)};
     if (rest < tile.depth && gemm.factor)
       mask.live = min(max(rest - chunk.k, 0), chunkBytes);
     if (depthStride) {
@@ -200,10 +218,11 @@ void BLoader::copy(int64_t first, Int further, int64_t offset) {
     }
     // Weights are padded with their zero points, which must then be read.
     if (rest < tile.depth && (gemm.factor || gemm.weightZeroPoints.empty()))
-      mask.valid = emitter.both(mask.valid, emitter.isBelow(chunk.k, rest));
+      mask.valid = emitter.both(mask.valid, isInDepth(chunk, done, rest));
     int64_t stride = gemm.factor ? tile.depth : getStageBytes();
-    Value from = emitter.advance(emitter.advance(chunk.from, further * stride),
-                                 first * stride + (gemm.factor ? 0 : done));
+    Value from = emitter.advance(
+        emitter.advance(chunk.from, further * stride + turnOffset),
+        first * stride + (gemm.factor ? 0 : done));
     copier.copy(to, from, chunkBytes, mask);
   }
 }
@@ -212,11 +231,14 @@ void BLoader::copyConstants(int64_t offset) {
   for (int64_t done = 0; done < getConstantBytes(); done += passBytes) {
     Copier::Destination to{chunks.front().to.base, offset + done,
                            block.hasChunkBelow(getConstantBytes() - done)};
-    copier.copy(to, emitter.advance(constantSource, done), chunkBytes, {});
+    Value from = emitter.advance(constantSource, turnOffset);
+    copier.copy(to, emitter.advance(from, done), chunkBytes, {turnExists});
   }
 }
 
 Values BLoader::loadFragments(int64_t round, int64_t offset) {
+  if (gemm.blockWeights)
+    return gemm.blockWeights->loadFragments(block, round, offset);
   Values values;
   auto locate = [&](int64_t column, int64_t k) {
     return emitter.advance(

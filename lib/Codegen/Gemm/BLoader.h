@@ -11,7 +11,8 @@ namespace qfuse::cuda {
 /// A stage holds B in the order in which `ldmatrix` reads it: by round, then 8
 /// columns, then 16 bytes of depth, then column. Constant weights are packed
 /// that way at compile time, so copying them is linear, and each tile's are
-/// followed by its columns' constants.
+/// followed by its columns' constants. `BlockWeights` have an order of their
+/// own.
 class BLoader {
 public:
   static std::vector<char> pack(const Gemm &gemm, const Operands &operands,
@@ -19,11 +20,14 @@ public:
 
   BLoader(const GemmBlock &block, Copier &copier);
 
-  int64_t getStageBytes() const { return tile.columns * tile.depth; }
+  int64_t getStageBytes() const { return getWeightBytes(tile, gemm); }
   int64_t getConstantBytes() const {
     return constants.size() * tile.columns * 4;
   }
 
+  /// Has later copies read the tile of columns that is `turn` further on. Past
+  /// the last, they read nothing.
+  void setTurn(Int turn);
   /// Starts the copies for step `first + further` of this block, to `offset` in
   /// shared memory. A last step that is not full has no `further`.
   void copy(int64_t first, Int further, int64_t offset);
@@ -53,6 +57,8 @@ private:
   };
 
   void addChunks(mlir::Value source);
+  /// Whether `chunk` holds weights, if a step has only `rest` bytes of depth.
+  mlir::Value isInDepth(const Chunk &chunk, int64_t done, int64_t rest);
   Values gather(const Chunk &chunk, Int k, std::optional<Int> live);
 
   const GemmBlock &block;
@@ -67,6 +73,8 @@ private:
   std::optional<int64_t> depthStride;
   llvm::SmallVector<Chunk> chunks;
   mlir::Value constantSource, fragments;
+  Int turnOffset;
+  mlir::Value turnExists;
 };
 
 } // namespace qfuse::cuda

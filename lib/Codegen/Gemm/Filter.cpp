@@ -34,13 +34,13 @@ static void forEachWeight(const Filter &filter, const ColumnLayout &layout,
 static void setFloats(Gemm &gemm, const Filter &filter,
                       const ColumnLayout &layout) {
   std::vector<float> floats = *readFloats(filter.constant);
-  gemm.weightElement = gemm.inputElement;
-  int64_t size = gemm.weightElement.getIntOrFloatBitWidth() / 8;
+  auto type = cast<FloatType>(gemm.weightElement);
+  int64_t size = type.getWidth() / 8;
   forEachWeight(filter, layout, gemm.getDepth() / size,
                 [&](int64_t, int64_t from, int64_t to) {
                   APFloat value(floats[from]);
-                  if (bool isInexact = false; size == 2)
-                    value.convert(APFloat::IEEEhalf(),
+                  if (bool isInexact = false; size < 4)
+                    value.convert(type.getFloatSemantics(),
                                   APFloat::rmNearestTiesToEven, &isInexact);
                   uint64_t bits = value.bitcastToAPInt().getZExtValue();
                   std::memcpy(&gemm.weights[to * size], &bits, size);

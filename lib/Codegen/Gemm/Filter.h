@@ -24,9 +24,9 @@ struct ColumnLayout {
   std::array<int64_t, 2> tapStrides{};
 };
 
-/// Sets the weights of `gemm`, their element, their zero points and its
-/// zero-point corrections. Where the layout has no weight, a column holds its
-/// zero point.
+/// Sets the weights of `gemm`, and for codes their element, their zero points
+/// and its zero-point corrections. Where the layout has no weight, a column
+/// holds its zero point.
 void setWeights(Gemm &gemm, const Filter &filter, const ColumnLayout &layout);
 
 } // namespace qfuse::cuda

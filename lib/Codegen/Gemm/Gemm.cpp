@@ -32,10 +32,12 @@ static int32_t getZeroPoint(Type element) {
   return grid ? grid.getChannel().zeroPoint : 0;
 }
 
-static Gemm start(const View &input, unsigned axis) {
+static Gemm start(Operation *op, const View &input, unsigned axis) {
   Gemm gemm;
   gemm.input = input.asBytes(axis);
-  gemm.inputElement = input.element;
+  gemm.inputElement = gemm.weightElement = input.element;
+  if (!getFloat8Name(input.element).empty())
+    gemm.weightElement = kernel::getFloat8Type(op, 1);
   gemm.zeroPoint = getZeroPoint(input.element);
   gemm.granule = getGranule(gemm.input, axis);
   gemm.tapBytes = llvm::alignTo(gemm.input.shape[axis], gemm.granule);
@@ -140,7 +142,7 @@ static Filter getFilter(Op op, const WindowAxes &windowAxes) {
 }
 
 FailureOr<Gemm> Gemm::get(kernel::ConvOp op, const View &input) {
-  Gemm gemm = start(input, 1);
+  Gemm gemm = start(op, input, 1);
   FailureOr<WindowAxes> windowAxes =
       getWindowAxes(op, gemm.input, op.getWindow());
   if (failed(windowAxes))
@@ -174,7 +176,7 @@ static int64_t keepPhase(WindowAxis &along, Dimension &taps, int64_t phase,
 
 FailureOr<Gemm> Gemm::get(kernel::ConvTransposeOp op, const View &input,
                           ArrayRef<int64_t> phase) {
-  Gemm gemm = start(input, 1);
+  Gemm gemm = start(op, input, 1);
   FailureOr<WindowAxes> windowAxes =
       getWindowAxes(op, gemm.input, op.getWindow());
   if (failed(windowAxes))
@@ -220,7 +222,7 @@ static Gemm multiplyViews(kernel::MatMulOp op, const View &input, View weight) {
   unsigned rank = shape.size();
   int64_t depth = input.shape.back(),
           columns = std::exchange(shape.back(), depth);
-  Gemm gemm = start(input.broadcast(shape), rank - 1);
+  Gemm gemm = start(op, input.broadcast(shape), rank - 1);
   for (unsigned axis : llvm::seq(rank - 2))
     gemm.products.push_back({shape[axis], gemm.input.strides[axis]});
   gemm.batch = {shape[rank - 2], gemm.input.strides[rank - 2]};
@@ -245,7 +247,7 @@ FailureOr<Gemm> Gemm::get(kernel::MatMulOp op, const View &input,
   if (weight)
     return multiplyViews(op, input, *weight);
   unsigned axis = input.getRank() - 1;
-  Gemm gemm = start(input, axis);
+  Gemm gemm = start(op, input, axis);
   SmallVector<Dimension> rows;
   for (unsigned outer : llvm::seq(axis))
     rows.push_back({input.shape[outer], gemm.input.strides[outer]});
@@ -269,6 +271,9 @@ FailureOr<Gemm> Gemm::get(kernel::MatMulOp op, const View &input,
   gemm.columns = filter.outputs.extent;
   if (failed(checkSize(op, gemm)))
     return failure();
-  setWeights(gemm, filter, {});
+  if (auto blocks = op.getWeight().getDefiningOp<DequantizeBlocksOp>())
+    gemm.blockWeights.emplace(blocks, gemm.inputElement);
+  else
+    setWeights(gemm, filter, {});
   return gemm;
 }

@@ -3,6 +3,7 @@
 #ifndef QFUSE_LIB_CODEGEN_GEMM_GEMM_H
 #define QFUSE_LIB_CODEGEN_GEMM_GEMM_H
 
+#include "BlockWeights.h"
 #include "Codegen/Epilogue.h"
 #include "qfuse/Kernel/IR/Ops.h"
 
@@ -19,7 +20,7 @@ struct Gemm {
 
   /// As bytes.
   View input;
-  /// What A and B hold: 8-bit integers, f16 or f32.
+  /// What A and B hold: 8-bit integers, FP8, f16 or f32.
   mlir::Type inputElement, weightElement;
   Dimension batch{1, 0};
   WindowAxes windowAxes;
@@ -35,12 +36,17 @@ struct Gemm {
   /// If given, `input` has no buffer: each block first computes its rows.
   std::shared_ptr<const Prologue> prologue;
 
+  /// If given, the epilogue gets the largest sum in each of these windows.
+  std::optional<WindowAxes> pool;
+
   /// The number of output channels.
   int64_t columns = 0;
   /// If not 0, each `bundleColumns` columns read their own `tapBytes` channels.
   int64_t bundleColumns = 0;
   /// A constant B: `columns` rows of `getDepth()`.
   std::vector<char> weights;
+  /// Or a constant B that is unpacked to A's type.
+  std::optional<BlockWeights> blockWeights;
   /// Otherwise B is this view, whose last axes are the columns and the depth.
   std::optional<View> factor;
   /// Then there is a product for each index of its other axes, and these are
@@ -62,6 +68,9 @@ struct Gemm {
     return batch.extent * windowAxes[0].count * windowAxes[1].count;
   }
   int64_t getNumProducts() const;
+  int64_t countWeightBytes() const {
+    return blockWeights ? blockWeights->countBytes() : weights.size();
+  }
   int64_t getDepth() const {
     return windowAxes[0].taps * windowAxes[1].taps * tapBytes;
   }
@@ -84,6 +93,12 @@ struct Gemm {
                                    std::optional<View> weight);
   /// For a convolution that `Patch` accepts.
   static mlir::FailureOr<Gemm> get(kernel::ConvOp op, Operands producer);
+};
+
+/// A product that another kernel computes on its way.
+struct InnerLayer {
+  Gemm gemm;
+  Operands operands;
 };
 
 } // namespace qfuse::cuda

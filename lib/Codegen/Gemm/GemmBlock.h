@@ -8,12 +8,14 @@
 namespace qfuse::cuda {
 
 struct GemmBlock {
+  /// The product's shared memory starts at `sharedOffset`.
   GemmBlock(Emitter &emitter, const Gemm &gemm, const Operands &operands,
             const Tile &tile, const Architecture &architecture,
-            llvm::ArrayRef<View> workspace)
+            llvm::ArrayRef<View> workspace, int64_t sharedOffset = 0)
       : emitter(emitter), gemm(gemm), operands(operands), tile(tile),
         architecture(architecture), workspace(workspace),
-        tiling(gemm, operands, tile), shared(emitter.allocateShared(0)),
+        tiling(gemm, operands, tile), sharedOffset(sharedOffset),
+        shared(emitter.advance(emitter.allocateShared(0), sharedOffset)),
         thread(emitter.getThread()), lane(thread % warpLanes),
         depthWarp(thread / warpLanes % tile.depthWarps),
         columnWarp(thread / (warpLanes * tile.depthWarps) % tile.columnWarps),
@@ -38,12 +40,15 @@ struct GemmBlock {
     };
     split = take(tile.splits);
     index = tiling.blocks == tile.splits ? 0 : rest;
-    columnTile = take(tiling.columnTiles);
+    columnTile = take(tiling.columnTiles / tiling.turns);
     firstColumn = columnTile * tile.columns;
     rowTile = take(tiling.rowTiles);
     product = take(gemm.getNumProducts());
   }
 
+  void reserveShared(int64_t bytes) const {
+    emitter.allocateShared(sharedOffset + bytes);
+  }
   /// Where the channels that this block reads start, in the input's first
   /// pixel.
   Int getFirstInputByte() const {
@@ -68,6 +73,7 @@ struct GemmBlock {
   /// As `emitGemm` takes it.
   llvm::ArrayRef<View> workspace;
   Tiling tiling;
+  int64_t sharedOffset;
   mlir::Value shared;
   Int thread, lane, depthWarp, columnWarp, rowWarp;
   /// The thread whose sums this one takes through the epilogue.

@@ -1,7 +1,7 @@
 // The kernel of convolutions and matrix products.
 
-#include "Accumulators.h"
-#include "BLoader.h"
+#include "GemmKernel.h"
+
 #include "Codegen/Families.h"
 #include "Halo.h"
 #include "Im2col.h"
@@ -14,61 +14,6 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
 using llvm::divideCeilSigned;
-
-namespace {
-/// Shared memory is a ring of stages, each a tile of A and then one of B. A
-/// step multiplies from one stage while the copies into all others are in
-/// flight, and every `ldmatrix` is issued one round of mma ahead of its use.
-/// The constants of the columns come as one more step.
-class GemmKernel {
-public:
-  explicit GemmKernel(const GemmBlock &block);
-  void emit();
-
-private:
-  /// Step `first + trip * unroll`. Only the main loop has a `trip`.
-  struct Step {
-    int64_t first;
-    Int trip = 0;
-  };
-
-  int64_t getStageOffset(int64_t step) const {
-    return rows->getResidentBytes() +
-           step % tile.stages *
-               (rows->getStageBytes() + columns.getStageBytes());
-  }
-  void chooseUnroll();
-  void copyRows(Step step);
-  void copyColumns(Step step);
-  void copy(Step step);
-  void startCopies(int64_t count);
-  void loadFragments(int64_t step, int64_t round);
-  void emitStep(Step step);
-  void emitLoop();
-  void fetchExtras(Epilogue &epilogue, int64_t words);
-  void finish(Epilogue &epilogue);
-
-  const GemmBlock &block;
-  Emitter &emitter;
-  const Gemm &gemm;
-  const Tile &tile;
-  Copier copier;
-  std::unique_ptr<ALoader> rows;
-  BLoader columns;
-  Accumulators sums;
-  int64_t steps;
-  /// Whether the constants wait for a free stage. Else they come with the
-  /// first.
-  bool constantsFollow;
-  int64_t unroll = 0, trips = 0;
-  /// Those of the next round.
-  Values rowFragments, columnFragments;
-  /// The runs that this lane stores, by octet and then column: those that wait
-  /// for their sums, and how many have been begun.
-  std::deque<Epilogue::Run> runs;
-  int64_t numBegun = 0;
-};
-} // namespace
 
 static std::unique_ptr<ALoader> createALoader(const GemmBlock &block,
                                               Copier &copier) {
@@ -85,14 +30,13 @@ GemmKernel::GemmKernel(const GemmBlock &block)
     : block(block), emitter(block.emitter), gemm(block.gemm), tile(block.tile),
       copier(emitter, block.architecture.hasAsyncCopies()),
       rows(createALoader(block, copier)), columns(block, copier), sums(block),
+      epilogue(emitter, block.operands,
+               block.tiling.columnTiles * tile.columns),
       steps(block.tiling.steps),
-      constantsFollow(columns.getConstantBytes() > 0 && steps >= tile.stages) {
-  // Left to guess, ptxas spills a few registers to fit one more block. With
-  // this hint it overfills them for a product of floats.
-  if (gemm.usesTensorCores())
-    emitter.residentBlocks = tile.residentBlocks;
-  emitter.allocateShared(
-      steps < tile.stages ? getStageOffset(steps) + columns.getConstantBytes()
+      constantsFollow(columns.getConstantBytes() > 0 && steps >= tile.stages),
+      firstColumn(block.firstColumn) {
+  block.reserveShared(steps < tile.stages
+                          ? getStageOffset(steps) + columns.getConstantBytes()
                           : getStageOffset(tile.stages - 1) +
                                 getStageOffset(1) - getStageOffset(0));
   chooseUnroll();
@@ -144,10 +88,11 @@ void GemmKernel::copy(Step step) {
   copier.commit();
 }
 
-/// Starts the first `count` steps. A kernel that starts early asks for all
-/// their weights first, since those need not wait for the launch before.
-void GemmKernel::startCopies(int64_t count) {
-  auto all = llvm::seq(count);
+/// Starts the first steps. A kernel that starts early asks for all their
+/// weights first, since those need not wait for the launch before.
+void GemmKernel::start() {
+  rows->lead();
+  auto all = llvm::seq(countFirstSteps());
   bool weightsLead = emitter.startsEarly && !gemm.factor;
   if (weightsLead)
     for (int64_t step : all)
@@ -161,6 +106,14 @@ void GemmKernel::startCopies(int64_t count) {
     copier.commit();
   }
   rows->fill();
+}
+
+/// Starts the first steps of a further tile of columns.
+void GemmKernel::startTurn(Int turn) {
+  emitter.barrier();
+  columns.setTurn(turn);
+  for (int64_t step : llvm::seq(countFirstSteps()))
+    copy({step});
 }
 
 void GemmKernel::loadFragments(int64_t step, int64_t round) {
@@ -218,35 +171,58 @@ void GemmKernel::emitLoop() {
 }
 
 /// Begins further runs, while the extra inputs of all that wait fit in `words`.
-void GemmKernel::fetchExtras(Epilogue &epilogue, int64_t words) {
-  int64_t keptRows = tile.getWarpRows() / tile.depthWarps;
+void GemmKernel::fetchExtras(int64_t words) {
   int64_t runsPerRow = 2 * tile.getColumnMmas() / tile.runWidth;
-  Int laneRow = block.rowWarp * tile.getWarpRows() +
-                block.depthWarp * keptRows + block.finished.lane / 4;
+  Int laneRow = getLaneRow();
   Int warpColumn =
-      block.firstColumn + block.finished.columnWarp * tile.getWarpColumns();
+      firstColumn + block.finished.columnWarp * tile.getWarpColumns();
   int64_t runWords = std::max<int64_t>(epilogue.countWords(tile.runWidth), 1);
-  for (; numBegun < keptRows / 8 * runsPerRow &&
+  for (; numBegun < rows->countOctets() * runsPerRow &&
          (std::ssize(runs) + 1) * runWords <= words;
        ++numBegun) {
-    ALoader::Row row = rows->locate(laneRow + numBegun / runsPerRow * 8);
+    Int own = laneRow + numBegun / runsPerRow * 8;
+    ALoader::Row row = rows->locate(own);
     Int column =
         warpColumn +
         tile.getChannel(block.lane % 4, numBegun % runsPerRow * tile.runWidth);
-    runs.push_back(
-        epilogue.begin(row.index, column, tile.runWidth, row.exists));
+    runs.emplace_back(
+        own, epilogue.begin(row.index, column, tile.runWidth, row.exists));
   }
+}
+
+void GemmKernel::multiply() {
+  sums.clear();
+  // Where registers allow, extra inputs load while the last steps are
+  // multiplied.
+  bool hasRoom = epilogue.countWords(tile.runWidth) > 0 && tile.splits == 1 &&
+                 !hasFewRows() && gemm.usesTensorCores() && tile.loadsAhead &&
+                 (tile.getLaneSums() <= 32 || tile.hasHalo() ||
+                  gemm.isUniform(tile.depth));
+  int64_t earlyWords = !hasRoom ? 0 : tile.getLaneSums() < 128 ? 32 : 16;
+  if (trips == 0)
+    fetchExtras(earlyWords);
+  copier.await(countFirstSteps() - 1);
+  emitter.barrier();
+  if (tile.loadsAhead)
+    loadFragments(0, 0);
+  if (trips > 0) {
+    emitLoop();
+    fetchExtras(earlyWords);
+  }
+  for (int64_t step : llvm::seq(trips * unroll, steps))
+    emitStep({step});
+  constants = columns.loadConstants(getStageOffset(steps));
+  totals = rows->reduce(sums.complete(constants.zeroPoints));
 }
 
 /// Loads from the arena cannot pass stores, so extra inputs are fetched well
 /// ahead.
-void GemmKernel::finish(Epilogue &epilogue) {
+void GemmKernel::finish(function_ref<void(Int, Int, ArrayRef<Value>)> keep) {
   constexpr int64_t wordsAhead = 32;
   int64_t runWords = epilogue.countWords(tile.runWidth);
-  BLoader::Constants constants = columns.loadConstants(getStageOffset(steps));
-  Values totals = sums.complete(constants.zeroPoints);
   for (size_t done = 0; done < totals.size(); done += tile.runWidth) {
-    fetchExtras(epilogue, runWords == 0 ? 1 : std::max(wordsAhead, runWords));
+    fetchExtras(runWords == 0 ? 1 : std::max(wordsAhead, runWords));
+    auto &[row, run] = runs.front();
     auto cut = [&](ArrayRef<Value> perColumn) {
       return Values(perColumn.slice(done % perColumn.size(), tile.runWidth));
     };
@@ -257,38 +233,35 @@ void GemmKernel::finish(Epilogue &epilogue) {
         sum = add(emitter, sum, term);
     for (auto [extra, values] :
          llvm::zip_equal(block.operands.columnExtras, constants.extras))
-      runs.front().extras[extra.first] = cut(values);
-    epilogue.finish(runs.front(), reduced);
+      run.extras[extra.first] = cut(values);
+    if (keep)
+      keep(row, run.column, epilogue.compute(run, reduced).front());
+    else
+      epilogue.finish(run, reduced);
     runs.pop_front();
   }
 }
 
+/// The weights of each turn arrive during the epilogue of the turn before.
 void GemmKernel::emit() {
-  int64_t started = std::min(tile.stages, steps);
-  startCopies(started);
-
-  // Where registers allow, extra inputs load while the last steps are
-  // multiplied.
-  Epilogue epilogue(emitter, block.operands,
-                    block.tiling.columnTiles * tile.columns);
-  bool hasRoom = epilogue.countWords(tile.runWidth) > 0 && tile.splits == 1 &&
-                 gemm.usesTensorCores() && tile.loadsAhead &&
-                 (tile.getLaneSums() <= 32 || tile.hasHalo() ||
-                  gemm.isUniform(tile.depth));
-  int64_t earlyWords = !hasRoom ? 0 : tile.getLaneSums() < 128 ? 32 : 16;
-  if (trips == 0)
-    fetchExtras(epilogue, earlyWords);
-  copier.await(started - 1);
-  emitter.barrier();
-  if (tile.loadsAhead)
-    loadFragments(0, 0);
-  if (trips > 0) {
-    emitLoop();
-    fetchExtras(epilogue, earlyWords);
+  start();
+  if (block.tiling.turns == 1) {
+    multiply();
+    emitter.when(hasFewRows() ? rows->locate(getLaneRow()).exists : Value(),
+                 [&] { finish(); });
+    return;
   }
-  for (int64_t step : llvm::seq(trips * unroll, steps))
-    emitStep({step});
-  finish(epilogue);
+  emitter.loopOver(
+      block.tiling.turns, [&] { return copier.getInFlight(); },
+      [&](Int turn) {
+        firstColumn = turn * tile.columns;
+        columns.setTurn(turn);
+        multiply();
+        startTurn(turn + 1);
+        finish();
+      });
+  if (block.architecture.hasAsyncCopies())
+    copier.await(0);
 }
 
 int64_t cuda::emitGemm(Emitter &emitter, const Operands &operands,
@@ -296,6 +269,10 @@ int64_t cuda::emitGemm(Emitter &emitter, const Operands &operands,
                        const Architecture &architecture,
                        ArrayRef<View> workspace) {
   emitter.threads = tile.getThreads();
+  // Left to guess, ptxas spills a few registers to fit one more block. With
+  // this hint it overfills them for a product of floats.
+  if (gemm.usesTensorCores())
+    emitter.residentBlocks = tile.residentBlocks;
   GemmBlock block(emitter, gemm, operands, tile, architecture, workspace);
   GemmKernel(block).emit();
   return block.tiling.blocks;

@@ -4,6 +4,7 @@
 #define QFUSE_CODEGEN_GEMM_PROLOGUE_H
 
 #include "ALoader.h"
+#include "TileCost.h"
 
 namespace qfuse::cuda {
 
@@ -11,16 +12,9 @@ namespace qfuse::cuda {
 /// their whole depth, so only B passes through the ring of stages.
 class Prologue {
 public:
+  explicit Prologue(const Architecture &architecture)
+      : architecture(architecture) {}
   virtual ~Prologue() = default;
-
-  /// Of one block.
-  struct Cost {
-    /// Of single threads.
-    double instructions;
-    double copiedBytes;
-    /// How often it waits for L2.
-    double trips;
-  };
 
   /// Lowercase letters.
   virtual llvm::StringRef getName() const = 0;
@@ -28,33 +22,34 @@ public:
   virtual int64_t countRowTiles(const Gemm &gemm, const Tile &tile) const;
   /// The shared memory that it needs beside the rows.
   virtual int64_t getScratchBytes(const Tile &) const { return 0; }
-  virtual Cost getCost(const Gemm &gemm, const Tile &tile) const = 0;
+  /// What it needs of the ring's memory, before the first copy into that.
+  virtual int64_t getBorrowedBytes(const Tile &) const { return 0; }
+  /// How many blocks its registers allow on a multiprocessor.
+  virtual int64_t getMostBlocks(const Tile &) const { return INT64_MAX; }
+  virtual BlockCost getCost(const Gemm &gemm, const Tile &tile,
+                            double copyRate) const = 0;
   /// Its own weights, which the loader finds last in the workspace; or none.
-  virtual std::vector<char> pack() const { return {}; }
+  virtual std::vector<char> pack(const Tile &) const { return {}; }
   virtual std::unique_ptr<ALoader>
   createLoader(const GemmBlock &block) const = 0;
 
   /// Rows and scratch.
   int64_t getSharedBytes(const Gemm &gemm, const Tile &tile) const;
+
+  const Architecture architecture;
 };
 
 /// A map, or with `input` a norm along the depth, whose epilogue gives the
 /// codes.
-std::unique_ptr<Prologue>
-createRowPrologue(Operands operands, std::optional<View> input, NormAttr norm);
+std::unique_ptr<Prologue> createRowPrologue(Operands operands,
+                                            std::optional<View> input,
+                                            NormAttr norm,
+                                            const Architecture &architecture);
 
-/// A convolution within a prologue. All its extra inputs are `columnExtras`.
-struct InnerLayer {
-  Gemm gemm;
-  Operands operands;
-};
-
-/// A depthwise convolution, and the 1x1 convolution before it if that is given:
-/// with the product itself, an inverted residual block. Null if their weights
-/// or windows do not suit.
+/// Any product of codes whose columns fit in one tile, such as the 3x3
+/// convolution of a bottleneck.
 std::unique_ptr<Prologue>
-createDepthwisePrologue(std::optional<InnerLayer> expansion,
-                        InnerLayer depthwise);
+createProductPrologue(InnerLayer layer, const Architecture &architecture);
 
 /// The base of the prologues' loaders.
 class ResidentRows : public ALoader {
@@ -63,7 +58,9 @@ public:
 
   /// The bytes from one row to the next. With an odd number of chunks, any
   /// eight rows cover all banks.
-  static int64_t getPitch(int64_t depth) { return depth | chunkBytes; }
+  static int64_t getPitch(int64_t depth) {
+    return llvm::alignTo(depth, chunkBytes) | chunkBytes;
+  }
 
   int64_t getResidentBytes() const final {
     return gemm.prologue->getSharedBytes(gemm, tile);
@@ -73,10 +70,11 @@ public:
 protected:
   /// The address of a byte of one of the tile's rows.
   mlir::Value getAddress(Int row, Int k);
-  int64_t getScratchOffset() const { return tile.rows * pitch; }
+
+  /// The product's depth in whole chunks.
+  const int64_t depth, pitch;
 
 private:
-  int64_t pitch;
   Int laneRow, laneK;
 };
 

@@ -13,8 +13,10 @@ namespace {
 /// A team of lanes computes 128 codes of one row in a *pass*, which fills all
 /// banks once.
 struct RowPrologue final : Prologue {
-  RowPrologue(Operands given, std::optional<View> input, NormAttr norm)
-      : operands(std::move(given)), input(std::move(input)), norm(norm) {
+  RowPrologue(Operands given, std::optional<View> input, NormAttr norm,
+              const Architecture &architecture)
+      : Prologue(architecture), operands(std::move(given)),
+        input(std::move(input)), norm(norm) {
     // A lane loads a chunk at once.
     bool readsBytes =
         !norm && llvm::all_of(operands.extras, [&](const View &view) {
@@ -40,17 +42,19 @@ struct RowPrologue final : Prologue {
                maxThreadCodes * tile.getThreads();
   }
 
-  Cost getCost(const Gemm &gemm, const Tile &tile) const override {
+  BlockCost getCost(const Gemm &gemm, const Tile &tile,
+                    double copyRate) const override {
     double codes = tile.rows * llvm::alignTo(gemm.getDepth(), allBanksBytes);
     double bytes = input ? input->getElementBytes() : 0;
     for (const View &extra : operands.extras)
       bytes += variesByRow(extra) ? extra.getElementBytes() : 0;
     // Each lane of a norm takes part in two sums across its team.
     double shuffles = norm ? 20.0 * tile.rows * warpLanes : 0;
-    return {codes * countInstructions(operands.epilogue->getParentOp()) +
-                shuffles,
-            bytes * tile.rows * gemm.getDepth(),
-            std::ceil(codes * bytes / 4 / tile.getThreads() / wordsInFlight)};
+    return BlockCost::of(
+        codes * countInstructions(operands.epilogue->getParentOp()) + shuffles,
+        bytes * tile.rows * gemm.getDepth(),
+        std::ceil(codes * bytes / 4 / tile.getThreads() / wordsInFlight),
+        architecture, copyRate);
   }
 
   std::unique_ptr<ALoader> createLoader(const GemmBlock &block) const override;
@@ -154,9 +158,9 @@ void ComputedRows::normalize(Epilogue &epilogue) {
   }
 }
 
-std::unique_ptr<Prologue> cuda::createRowPrologue(Operands operands,
-                                                  std::optional<View> input,
-                                                  NormAttr norm) {
+std::unique_ptr<Prologue>
+cuda::createRowPrologue(Operands operands, std::optional<View> input,
+                        NormAttr norm, const Architecture &architecture) {
   return std::make_unique<RowPrologue>(std::move(operands), std::move(input),
-                                       norm);
+                                       norm, architecture);
 }

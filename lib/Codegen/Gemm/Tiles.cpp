@@ -26,6 +26,7 @@ static constexpr Tile candidates[] = {
     {128, 128,  64,  2, 2, 1,  3},
     {128, 128,  64,  4, 2, 1,  4},
     {128, 128, 128,  4, 2, 1,  3},
+    { 64, 256,  64,  2, 4, 1,  4},
     { 64, 128, 128,  2, 2, 1,  3},
     { 64, 128,  64,  2, 2, 1,  4},
     {128,  64, 128,  4, 2, 1,  4},
@@ -36,9 +37,12 @@ static constexpr Tile candidates[] = {
     { 64,  64, 128,  2, 2, 2,  4},
     { 64,  64,  64,  4, 1, 1,  4},
     { 64,  32, 128,  2, 1, 2,  4},
+    { 32, 128, 128,  1, 4, 1,  3},
     { 32,  64,  64,  2, 2, 1,  6},
     { 32,  32, 128,  1, 1, 4,  6},
     { 32,  16, 256,  1, 1, 4,  4},
+    { 16,  64, 256,  1, 2, 2,  3},
+    { 16,  32, 256,  1, 2, 2,  4},
     { 16,  32, 128,  1, 2, 2,  6},
     {256, 128,  32,  4, 2, 1,  3,  1},
     {256,  64,  32,  4, 1, 1,  2,  1},
@@ -71,6 +75,12 @@ static std::vector<Tile> getAllTiles() {
                           tile.getThreads() == blockThreads))
         tiles.push_back(tile);
     }
+  // Warps that share the depth would exchange their sums over the kept rows.
+  for (Tile tile : candidates) {
+    tile.sweeps = true;
+    if (tile.depthWarps == 1 && tile.columns >= 64 && !tile.hasHalo())
+      tiles.push_back(tile);
+  }
   return tiles;
 }
 
@@ -82,35 +92,44 @@ std::vector<std::string> cuda::getTileNames() {
 }
 
 std::string Tile::getName() const {
-  std::string name = llvm::formatv(
-      "{0}x{1}x{2}{3}{4}", rows, columns, getSliceBytes(),
-      getThreads() == blockThreads ? "" : "w8", hasHalo() ? "h" : "");
+  std::string name =
+      llvm::formatv("{0}x{1}x{2}{3}{4}{5}", rows, columns, getSliceBytes(),
+                    getThreads() == blockThreads ? "" : "w8",
+                    hasHalo() ? "h" : "", sweeps ? "s" : "");
   return splits == 1 ? name : name + "/" + std::to_string(splits);
 }
 
 Tiling::Tiling(const Gemm &gemm, const Operands &operands, const Tile &tile)
     : rowTiles(gemm.prologue   ? gemm.prologue->countRowTiles(gemm, tile)
-               : gemm.producer ? Patch::countTiles(gemm)
+               : gemm.producer ? PatchShape(gemm, tile).countTiles()
                                : divideCeilSigned(gemm.getRows(), tile.rows)),
       columnTiles(divideCeilSigned(operands.getColumns(), tile.columns)),
       depth(tile.hasHalo()
                 ? llvm::alignTo(gemm.tapBytes, tile.getSliceBytes()) * tile.taps
                 : gemm.getDepth()),
       steps(divideCeilSigned(depth, tile.depth * tile.splits)),
-      blocks(gemm.getNumProducts() * rowTiles * columnTiles * tile.splits) {}
+      turns(tile.sweeps ? columnTiles : 1),
+      blocks(gemm.getNumProducts() * rowTiles * columnTiles / turns *
+             tile.splits) {}
 
 std::string cuda::describeProblem(const Gemm &gemm, const Operands &operands) {
-  auto [height, width] = gemm.windowAxes;
-  return llvm::formatv(
-      "{0}{1}-{2}x{3}x{4}-{5}x{6}x{7}s{8}b{9}-{10}to{11}",
-      gemm.prologue   ? gemm.prologue->getName()
-      : gemm.producer ? "patch"
-      : gemm.factor   ? "views"
-                      : "weights",
-      gemm.isInteger() ? 8 : gemm.inputElement.getIntOrFloatBitWidth(),
-      gemm.getNumProducts(), gemm.getRows(), gemm.columns, height.taps,
-      width.taps, gemm.tapBytes, width.stride, gemm.bundleColumns,
-      operands.extras.size(), operands.outputs.size());
+  auto [down, across] = gemm.windowAxes;
+  unsigned width =
+      gemm.isInteger() ? 8 : gemm.inputElement.getIntOrFloatBitWidth();
+  return llvm::formatv("{0}{1}-{2}x{3}x{4}-{5}x{6}x{7}s{8}b{9}-{10}to{11}",
+                       gemm.prologue       ? gemm.prologue->getName()
+                       : gemm.pool         ? "pooled"
+                       : gemm.producer     ? "patch"
+                       : gemm.factor       ? "views"
+                       : gemm.blockWeights ? "blocks"
+                                           : "weights",
+                       gemm.isInteger() ? "8"
+                       : width == 8     ? "f8"
+                                        : std::to_string(width),
+                       gemm.getNumProducts(), gemm.getRows(), gemm.columns,
+                       down.taps, across.taps, gemm.tapBytes, across.stride,
+                       gemm.bundleColumns, operands.extras.size(),
+                       operands.outputs.size());
 }
 
 /// Whether what a thread holds beside its sums fits in the registers they
@@ -134,6 +153,13 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
        operands.outputs.size() > 1 || gemm.columns % tile.columns != 0 ||
        !gemm.corrections.empty()))
     return false;
+  // Each column takes eight unpacked floats.
+  if (gemm.blockWeights && !gemm.usesTensorCores() &&
+      tile.getWarpColumns() > 32)
+    return false;
+  // Few sums are left after a pool.
+  if (gemm.pool)
+    return sums < 128 || (isAsync && gemm.weightZeroPoints.empty());
   if (sums < 128)
     return passes <= (tile.hasHalo() && sums < 64 ? 10 : 8);
   return passes <= 8 && (tile.hasHalo() || gemm.isUniform(tile.depth)) &&
@@ -142,24 +168,29 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
          operands.outputs.size() <= 2;
 }
 
+int64_t cuda::getWeightBytes(const Tile &tile, const Gemm &gemm) {
+  return gemm.blockWeights ? gemm.blockWeights->getStageBytes(tile, tile.depth)
+                           : tile.columns * tile.depth;
+}
+
 static int64_t getStageBytes(const Tile &tile, const Gemm &gemm) {
   int64_t rows = tile.hasHalo()        ? HaloLayout(gemm, tile).getStageBytes()
                  : gemm.computesRows() ? 0
                                        : tile.rows * tile.depth;
-  return rows + tile.columns * tile.depth;
+  return rows + getWeightBytes(tile, gemm);
 }
 
-/// An upper bound on a block's shared memory.
-static int64_t getSharedBytes(const Tile &tile, const Gemm &gemm,
-                              const Operands &operands) {
+int64_t cuda::getSharedBytes(const Tile &tile, const Gemm &gemm,
+                             const Operands &operands) {
   int64_t steps = Tiling(gemm, operands, tile).steps;
   int64_t bytes = std::min(tile.stages, steps) * getStageBytes(tile, gemm);
   if (steps < tile.stages)
     bytes += (operands.columnExtras.size() + 2) * tile.columns * 4;
   if (gemm.producer)
-    bytes += 4 * Patch::countPixels(gemm) + allBanksBytes;
+    bytes += 4 * PatchShape(gemm, tile).countPixels() + allBanksBytes;
   if (gemm.prologue)
-    bytes += gemm.prologue->getSharedBytes(gemm, tile);
+    bytes = std::max(bytes, gemm.prologue->getBorrowedBytes(tile)) +
+            gemm.prologue->getSharedBytes(gemm, tile);
   int64_t exchanged = tile.rows * tile.columns * tile.depthWarps * 4;
   return std::max(bytes, tile.depthWarps > 1 ? exchanged : 0);
 }
@@ -178,11 +209,16 @@ static void shareRegisters(Tile &tile, const Gemm &gemm,
   if (!isAsync || gemm.factor || !gemm.weightZeroPoints.empty() ||
       gemm.producer)
     rest += 48;
+  if (gemm.blockWeights)
+    rest += 2 * tile.getColumnMmas() + 16;
   // Padding that is not zero takes a store, and its address, beside each copy.
   if (!tile.hasHalo() && !gemm.isUniform(tile.depth))
     rest += gemm.zeroPoint ? 48 : 16;
   // A prologue runs while there are no sums yet.
   constexpr int64_t prologueRegisters = 168;
+  if (gemm.prologue)
+    tile.residentBlocks =
+        std::min(tile.residentBlocks, gemm.prologue->getMostBlocks(tile));
   auto countBlocks = [&](int64_t rounds) {
     int64_t registers =
         std::clamp<int64_t>(sums + rounds * fragments + rest,
@@ -194,8 +230,8 @@ static void shareRegisters(Tile &tile, const Gemm &gemm,
   bool gainsBlock =
       countBlocks(2) == 1 && countBlocks(1) == 2 &&
       Tiling(gemm, operands, tile).blocks > architecture.multiprocessors;
-  tile.loadsAhead =
-      gemm.usesTensorCores() && (isAsync || sums < 128) && !gainsBlock;
+  tile.loadsAhead = gemm.usesTensorCores() &&
+                    (isAsync ? sums <= 128 : sums < 128) && !gainsBlock;
   tile.residentBlocks = countBlocks(tile.loadsAhead ? 2 : 1);
 }
 
@@ -207,7 +243,9 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
   if (tile.splits > 1 && (gemm.computesRows() || gemm.factor ||
                           gemm.getDepth() % (tile.depth * tile.splits) != 0))
     return std::nullopt;
-  if (gemm.bundleColumns % tile.columns != 0)
+  if (gemm.bundleColumns % tile.columns != 0 ||
+      (tile.sweeps &&
+       (!gemm.prologue || operands.getColumns() <= tile.columns)))
     return std::nullopt;
 
   int64_t passes = 0;
@@ -215,7 +253,9 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
     if (tile.hasHalo() || !gemm.prologue->accepts(gemm, tile))
       return std::nullopt;
   } else if (tile.hasHalo()) {
+    // A weight of zero would not cancel a stale NaN.
     if (!HaloLayout::accepts(gemm) ||
+        (!gemm.isInteger() && gemm.tapBytes % tile.depth != 0) ||
         tile.depth >
             static_cast<int64_t>(llvm::alignTo(gemm.tapBytes, mmaDepth)))
       return std::nullopt;
@@ -223,7 +263,7 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
     tile.depth *= tile.taps;
     passes = HaloLayout(gemm, tile).countPasses(tile);
   } else if (gemm.producer) {
-    if (tile.rows != Patch::rows || tile.columnWarps != 1)
+    if (!PatchShape::adapt(tile, gemm))
       return std::nullopt;
   } else {
     // A pass of copies must cover whole periods of the swizzle.
@@ -264,6 +304,15 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
   return tile;
 }
 
+std::vector<Tile> cuda::findTiles(const Gemm &gemm, const Operands &operands,
+                                  const Architecture &architecture) {
+  std::vector<Tile> tiles;
+  for (const Tile &candidate : getAllTiles())
+    if (auto tile = adapt(candidate, gemm, operands, architecture))
+      tiles.push_back(*tile);
+  return tiles;
+}
+
 /// A run is what one store takes. Were it longer, as in rows of 85 floats that
 /// no vector is aligned in, the lanes of a store would leave gaps between them.
 static int64_t chooseRunWidth(const Tile &tile, const Operands &operands) {
@@ -293,10 +342,7 @@ mlir::LogicalResult TileChooser::prefer(llvm::StringRef choice,
 std::optional<Tile> TileChooser::choose(const Gemm &gemm,
                                         const Operands &operands,
                                         llvm::StringRef given) const {
-  std::vector<Tile> tiles;
-  for (const Tile &candidate : getAllTiles())
-    if (auto tile = adapt(candidate, gemm, operands, architecture))
-      tiles.push_back(*tile);
+  std::vector<Tile> tiles = findTiles(gemm, operands, architecture);
   assert((gemm.prologue || !tiles.empty()) && "small tiles take every product");
   if (tiles.empty())
     return std::nullopt;

@@ -22,6 +22,9 @@ struct Tile {
   int64_t taps = 0;
   /// How many blocks share the depth.
   int64_t splits = 1;
+  /// Whether a block takes all tiles of columns in turn, so that its prologue
+  /// runs once.
+  bool sweeps = false;
   /// How many adjacent channels a lane holds, and so stores at once.
   int64_t runWidth = 0;
   /// How many blocks a multiprocessor holds at once.
@@ -60,8 +63,8 @@ struct Tile {
                       inWarp / mmaColumns * 2 + column % 2);
   }
 
-  /// "ROWSxCOLUMNSxSLICE", then "w8" for eight warps, "h" for a halo, and
-  /// "/SPLITS" if there are several.
+  /// "ROWSxCOLUMNSxSLICE", then "w8" for eight warps, "h" for a halo, "s"
+  /// for a sweep, and "/SPLITS" if there are several.
   std::string getName() const;
 };
 
@@ -75,10 +78,21 @@ struct Tiling {
   int64_t columnTiles;
   /// Of the whole product. A halo pads each tap to whole slices.
   int64_t depth;
-  /// Of one block.
-  int64_t steps;
+  /// Of one block: its steps for each tile of columns, and those tiles.
+  int64_t steps, turns;
   int64_t blocks;
 };
+
+/// All tiles that can run `gemm`, as they would. They have no `runWidth` yet.
+std::vector<Tile> findTiles(const Gemm &gemm, const Operands &operands,
+                            const Architecture &architecture);
+
+/// The bytes of B in one step.
+int64_t getWeightBytes(const Tile &tile, const Gemm &gemm);
+
+/// An upper bound on a block's shared memory.
+int64_t getSharedBytes(const Tile &tile, const Gemm &gemm,
+                       const Operands &operands);
 
 /// Tells apart the products that may have different best tiles.
 std::string describeProblem(const Gemm &gemm, const Operands &operands);

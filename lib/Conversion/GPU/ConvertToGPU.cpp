@@ -25,15 +25,15 @@ namespace {
 struct ConvertToGPU final : qfuse::impl::ConvertToGPUPassBase<ConvertToGPU> {
   using Base::Base;
 
-  LogicalResult schedule(ModuleOp module) {
+  LogicalResult schedule(ModuleOp module, bool float8) {
     if (failed(convertToKernels(module, Coverage::Whole)))
       return failure();
     kernel::splitVolumes(cuda::findFunction(module).front());
     cuda::approximateFunctions(module);
     OpPassManager passes(ModuleOp::getOperationName());
-    passes.addPass(cuda::createFuseBlocksPass({arch}));
-    passes.addPass(cuda::createAssignLayoutsPass({float16}));
-    passes.addPass(cuda::createAssignBuffersPass({float16, trace}));
+    passes.addPass(cuda::createFuseBlocksPass({arch, fuseAlways}));
+    passes.addPass(cuda::createAssignLayoutsPass({float16, float8}));
+    passes.addPass(cuda::createAssignBuffersPass({float16, float8, trace}));
     passes.addPass(
         cuda::createChooseTilesPass({arch, llvm::to_vector(tiles), survey}));
     passes.addPass(cuda::createPackWeightsPass());
@@ -44,7 +44,7 @@ struct ConvertToGPU final : qfuse::impl::ConvertToGPUPassBase<ConvertToGPU> {
   LogicalResult convert(ModuleOp module) {
     auto architecture = cuda::Architecture::find(arch, module.getLoc());
     if (failed(architecture) || !cuda::findFunction(module) ||
-        failed(schedule(module)))
+        failed(schedule(module, architecture->hasFloat8())))
       return failure();
     return emit ? cuda::emitLaunches(cuda::findFunction(module), *architecture)
                 : success();

@@ -3,6 +3,7 @@ qfuse_add_library(QFuseToKernels
   Expand.cpp
   KernelBuilder.cpp
   Layers.cpp
+  LowPrecision.cpp
   LowerTensorOps.cpp
   Obstacles.cpp
   Pools.cpp

@@ -70,9 +70,9 @@ static LogicalResult lower(Operation *op) {
   Block *block = op->getBlock();
   Operation *before = op->getPrevNode();
   Block::iterator after = std::next(op->getIterator());
-  if (isa<ConstantOp, ConcatOp, kernel::GatherOp, GenericOp, PadOp,
-          ReinterpretOp, ReshapeOp, SplitOp, TransposeOp, KernelOpInterface>(
-          op)) {
+  if (isa<ConstantOp, ConcatOp, DequantizeBlocksOp, kernel::GatherOp, GenericOp,
+          PadOp, ReinterpretOp, ReshapeOp, SplitOp, TransposeOp,
+          KernelOpInterface>(op)) {
     evaluate(op);
     return success();
   }
@@ -107,6 +107,7 @@ static LogicalResult convert(Block &body, Coverage coverage) {
   for (Operation &op : llvm::make_early_inc_range(body))
     expand(&op);
   widenHalves(body);
+  lowerLowPrecision(body, coverage);
   // A norm reads the codes behind a dequantize, which must still be there.
   for (auto norm :
        llvm::make_early_inc_range(body.getOps<qfuse::NormalizeOp>()))

@@ -116,9 +116,17 @@ Value KernelBuilder::getElement(Value value) {
   return elements[value] = element;
 }
 
-Value KernelBuilder::getChannelElement(Value vector, Value tensor) {
+Value KernelBuilder::getFloat8Scale(Operation *cast) {
+  auto axis = cast->getAttrOfType<IntegerAttr>("axis");
+  return axis ? getChannelElement(cast->getOperand(1), cast->getResult(0),
+                                  axis.getInt())
+              : getElement(cast->getOperand(1));
+}
+
+Value KernelBuilder::getChannelElement(Value vector, Value tensor,
+                                       unsigned axis) {
   auto type = cast<RankedTensorType>(vector.getType());
-  auto shape = getShapeAlong(tensor, 1, type.getNumElements());
+  auto shape = getShapeAlong(tensor, axis, type.getNumElements());
   if (auto floats = readFloats(vector))
     return getConstant<float>(*floats, shape);
   Value floats = getOuterFloats(vector);
@@ -242,6 +250,16 @@ LogicalResult KernelBuilder::add(Operation *op) {
       })
       .Case([&](DequantizeOp cast) {
         return define(dequantize(getElement(cast.getInput()), cast.getInput()));
+      })
+      .Case([&](QuantizeFloat8Op cast) {
+        Value steps = arith::DivFOp::create(
+            inside, getElement(cast->getOperand(0)), getFloat8Scale(cast));
+        return define(
+            RoundFloat8Op::create(inside, steps, getFloat8Type(op, 0)));
+      })
+      .Case([&](DequantizeFloat8Op cast) {
+        return define(arith::MulFOp::create(
+            inside, getElement(cast->getOperand(0)), getFloat8Scale(cast)));
       })
       .Case([&](ReinterpretOp cast) {
         return define(getElement(cast.getInput()));

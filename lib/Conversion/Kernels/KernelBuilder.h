@@ -51,8 +51,11 @@ private:
 
   /// The scalar that stands for the tensor `value` in the epilogue.
   mlir::Value getElement(mlir::Value value);
-  /// The same for a `vector` from outside, laid along axis 1 of `tensor`.
-  mlir::Value getChannelElement(mlir::Value vector, mlir::Value tensor);
+  /// The same for a `vector` from outside, laid along `axis` of `tensor`.
+  mlir::Value getChannelElement(mlir::Value vector, mlir::Value tensor,
+                                unsigned axis = 1);
+  /// The same for the scale of a quantize or dequantize of FP8.
+  mlir::Value getFloat8Scale(mlir::Operation *cast);
   mlir::Value addExtraInput(mlir::Value tensor);
   /// The scalar for a constant tensor, which becomes an extra input unless it
   /// is a splat. `T` is float or int32_t.

@@ -1,6 +1,7 @@
 // Convolutions and matrix products as sums of integers, or else of floats.
 
 #include "KernelBuilder.h"
+#include "Steps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "qfuse/Dialect/Constants.h"
@@ -171,6 +172,9 @@ LogicalResult KernelBuilder::addLayer(WeightedOpInterface layer) {
     weight = getOuterFloats(realWeight);
     if (!input || !weight)
       return refuse(layer) << "its supergroup computes its input";
+    if (auto own = layer->getAttrOfType<DenseF64ArrayAttr>(scalesAttrName))
+      for (auto [channel, scale] : llvm::enumerate(scales))
+        scale *= own[channel % own.size()];
   }
 
   if (matmul && matmul.getTransposeInput()) {
@@ -195,9 +199,9 @@ LogicalResult KernelBuilder::addLayer(WeightedOpInterface layer) {
   };
   auto create = [=](TypeRange results, ValueRange extras) mutable {
     KernelOpInterface kernel = createKernel(results, extras);
-    StringRef name = QFuseDialect::keepsFloat32AttrName;
-    if (Attribute mark = layer->getDiscardableAttr(name))
-      kernel->setDiscardableAttr(name, mark);
+    for (StringRef name : {QFuseDialect::keepsFloat32AttrName, float8AttrName})
+      if (Attribute mark = layer->getDiscardableAttr(name))
+        kernel->setDiscardableAttr(name, mark);
     return kernel;
   };
   FailureOr<Value> sum = reduce(layer, input, create);

@@ -2,6 +2,7 @@
 
 #include "Steps.h"
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Dialect/LowPrecision.h"
 #include "qfuse/Dialect/Names.h"
 #include "qfuse/Kernel/IR/Ops.h"
 #include "llvm/ADT/MapVector.h"
@@ -32,7 +33,7 @@ static std::string findFault(Value value, Coverage coverage) {
                        1.0) > INT32_MAX)
     return llvm::formatv("is too large for 32-bit addressing: '{0}'", type);
   Type element = type.getElementType();
-  if (element.isF32() || element.isF16() ||
+  if (element.isF32() || element.isF16() || isLowPrecision(value) ||
       (isa<IntegerType>(element) &&
        llvm::is_contained({8U, 16U, 32U, 64U}, getStorage(type).bits)))
     return "";
@@ -169,6 +170,9 @@ LogicalResult kernel::reportObstacles(Block &body,
     if (touchesBatch(op) && !carriesBatch(op))
       return add(op->getLoc(), describeNode(op),
                  "it works along an axis of dynamic extent");
+    if (isa<DequantizeBlocksOp>(op) && !isLowPrecisionWeight(op))
+      return add(op->getLoc(), describeNode(op),
+                 "no kernel dequantizes blocks that are not constant");
     if (countPairs(op) > maxPairs)
       add(op->getLoc(), describeNode(op),
           "it would compare or add over 2^36 pairs of elements");

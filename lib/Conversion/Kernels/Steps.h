@@ -23,6 +23,16 @@ mlir::LogicalResult reportObstacles(mlir::Block &body,
 /// other ops keep their types.
 void widenHalves(mlir::Block &body);
 
+/// Whether `value` holds FP8 or 4-bit codes that `lowerLowPrecision` takes.
+bool isLowPrecision(mlir::Value value);
+
+/// On a layer that reads FP8 codes: the factor for each channel of its result.
+inline constexpr llvm::StringLiteral scalesAttrName = "qkernel.scales";
+
+/// Has `body` hold its FP8 codes as f32, and its layers read those. Weights in
+/// blocks become floats, except those that a GPU's kernels unpack.
+void lowerLowPrecision(mlir::Block &body, Coverage coverage);
+
 /// Splits off a norm's gain and bias and a reduction's dropping of axes, and
 /// multiplies out a small power. Does nothing to other ops.
 void expand(mlir::Operation *op);

@@ -34,6 +34,11 @@ static void lowerScalars(TensorBuilder &builder, Block &body,
   for (Operation &op : body.without_terminator()) {
     if (auto round = dyn_cast<kernel::RoundOp>(op)) {
       scalars.map(round.getResult(), lowerRound(builder, round, scalars));
+    } else if (auto narrow = dyn_cast<kernel::RoundFloat8Op>(op)) {
+      scalars.map(
+          narrow.getResult(),
+          kernel::RoundFloat8Op::expand(
+              builder, scalars.lookup(narrow.getInput()), narrow.getFormat()));
     } else if (auto read = dyn_cast<kernel::ReadOp>(op)) {
       Values index = lookUp(read.getIndices());
       for (Value &at : index)

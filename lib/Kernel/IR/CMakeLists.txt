@@ -1,4 +1,5 @@
 qfuse_add_library(QFuseKernel
+  Float8.cpp
   Ops.cpp
   Schedule.cpp
   Verifiers.cpp

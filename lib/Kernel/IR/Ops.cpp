@@ -5,6 +5,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "qfuse/Dialect/LowPrecision.h"
 #include "qfuse/Dialect/Names.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -47,6 +48,20 @@ Type kernel::getScalarType(Type tensor) {
   if (isa<FloatType>(element))
     return Float32Type::get(tensor.getContext());
   return IntegerType::get(tensor.getContext(), element.isInteger(64) ? 64 : 32);
+}
+
+bool kernel::hasConstantWeight(Operation *layer) {
+  return isa_and_present<ConstantOp, DequantizeBlocksOp>(
+      layer->getOperand(1).getDefiningOp());
+}
+
+bool kernel::isUnpackable(DequantizeBlocksOp blocks, unsigned axis) {
+  constexpr uint64_t leastBlock = 16;
+  return isLowPrecisionWeight(blocks) && blocks.getType().getRank() == 2 &&
+         blocks.getAxis() == axis &&
+         (blocks.getScales().getType().getDimSize(axis) == 1 ||
+          (blocks.getBlockSize() >= leastBlock &&
+           llvm::isPowerOf2_64(blocks.getBlockSize())));
 }
 
 std::string kernel::describeNode(Operation *op) {

@@ -1,8 +1,7 @@
 // Goes through a model's ops, and gives each that needs one its task.
 
 #include "Codegen/Attention/Attention.h"
-#include "Codegen/Gemm/Gemm.h"
-#include "Codegen/Task.h"
+#include "Codegen/Layers.h"
 #include "SchedulePass.h"
 #include "Tensors.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -20,16 +19,20 @@ using kernel::KernelOpInterface;
 namespace {
 class BufferAssigner {
 public:
-  BufferAssigner(func::FuncOp model, bool allowsHalves)
-      : model(model), allowsHalves(allowsHalves),
+  BufferAssigner(func::FuncOp model, Precisions precisions)
+      : model(model), precisions(precisions),
         program(Program::createHost(model)),
-        places(model.front(), program, allowsHalves), tensors(places, program) {
-  }
+        places(model.front(), program, precisions), tensors(places, program) {}
 
   LogicalResult run(bool traces);
 
 private:
   TaskBuilder startTask(Operation *op);
+  /// Where a layer finds its input or its weight.
+  View getFactor(OpOperand &use) {
+    std::optional<View> narrow = places.getNarrow(use);
+    return narrow ? *narrow : tensors.getView(use.get());
+  }
   void readChannels(TaskBuilder &task, Operation *op, unsigned axis);
   /// Has `task` read the first operand of `layer`, or compute it.
   void readLayerInput(TaskBuilder &task, Operation *layer, unsigned axis);
@@ -41,12 +44,16 @@ private:
   void addTrace(SmallVectorImpl<View> &outputs);
 
   func::FuncOp model;
-  bool allowsHalves;
+  Precisions precisions;
   Program program;
   Destinations places;
   Tensors tensors;
 };
 } // namespace
+
+static bool computesInput(Operation *op) {
+  return op->getNumOperands() > 0 && isInner(op->getOperand(0).getDefiningOp());
+}
 
 /// The task of `op`, with its outputs and extra inputs.
 TaskBuilder BufferAssigner::startTask(Operation *op) {
@@ -61,15 +68,15 @@ TaskBuilder BufferAssigner::startTask(Operation *op) {
       inputs.push_back(tensors.getView(extra));
   TaskBuilder task = tensors.place(op, getChannelAxis(kernel), inputs);
   tensors.readExtraInputs(task, kernel, task.axis,
-                          isLayer(op) && hasPackedWeight(op));
+                          (isLayer(op) && hasPackedWeight(op)) ||
+                              computesInput(op));
   return task;
 }
 
 void BufferAssigner::readChannels(TaskBuilder &task, Operation *op,
                                   unsigned axis) {
   Value input = op->getOperand(0);
-  std::optional<View> halves = places.getHalves(input);
-  View view = halves ? *halves : tensors.getView(input);
+  View view = getFactor(op->getOpOperand(0));
   // A prologue copies whole chunks.
   bool canRead = isInner(op)
                      ? view.getAccessWidth(axis, chunkBytes) == chunkBytes
@@ -126,12 +133,8 @@ LogicalResult BufferAssigner::visitConvTranspose(kernel::ConvTransposeOp op) {
 void BufferAssigner::visitMatMul(kernel::MatMulOp op) {
   TaskBuilder task = startTask(op);
   readLayerInput(task, op, op.getInput().getType().getRank() - 1);
-  if (!hasPackedWeight(op)) {
-    bool isHalved = task.inputs.back().second.element.isF16();
-    task.read(op.getWeightMutable(), isHalved
-                                         ? *places.getHalves(op.getWeight())
-                                         : tensors.getView(op.getWeight()));
-  }
+  if (!hasPackedWeight(op))
+    task.read(op.getWeightMutable(), getFactor(op.getWeightMutable()));
   build(task);
 }
 
@@ -141,8 +144,7 @@ void BufferAssigner::visitAttention(Attention attention) {
   task.ops = {scores, attention.softmax, mix};
   Extents shape = getExtents(mix.getResult(0).getType());
   auto readTokens = [&](OpOperand &use, unsigned channelAxis) {
-    std::optional<View> halves = places.getHalves(use.get());
-    View view = halves ? *halves : tensors.getView(use.get());
+    View view = getFactor(use);
     if (view.getAccessWidth(channelAxis, chunkBytes / view.getElementBytes()) *
             view.getElementBytes() !=
         chunkBytes)
@@ -163,7 +165,7 @@ void BufferAssigner::visitAttention(Attention attention) {
 }
 
 LogicalResult BufferAssigner::visit(Operation *op) {
-  if (auto attention = Attention::find(op, allowsHalves)) {
+  if (auto attention = Attention::find(op, precisions)) {
     if (op == attention->mix)
       visitAttention(*attention);
     return success();
@@ -176,7 +178,7 @@ LogicalResult BufferAssigner::visit(Operation *op) {
   }
   TaskBuilder task = startTask(op);
   auto kernel = dyn_cast<KernelOpInterface>(op);
-  if (isa<kernel::ConvOp>(op))
+  if (isa<kernel::ConvOp>(op) || computesInput(op))
     readLayerInput(task, op, 1);
   else
     for (OpOperand &use : op->getOpOperands().drop_back(
@@ -232,7 +234,12 @@ static LogicalResult checkSizes(Block &body) {
       std::optional<unsigned> packed = getPackedAxis(value);
       if (kernel && kernel.getReduced() && value.getDefiningOp() == &op)
         packed = getChannelAxis(kernel);
-      return !value.getDefiningOp<ConstantOp>() &&
+      // The sums before a pool are never addressed.
+      if (isInner(value.getDefiningOp()) &&
+          isa<kernel::MaxPoolOp>(*value.user_begin()))
+        return false;
+      return !isa_and_present<ConstantOp, DequantizeBlocksOp>(
+                 value.getDefiningOp()) &&
              View::layOut(value.getType(), packed).getSpanBytes() > maxBytes;
     };
     if (llvm::any_of(op.getOperands(), isTooLarge) ||
@@ -251,7 +258,7 @@ struct AssignBuffers final
   LogicalResult runOn(func::FuncOp function) override {
     if (failed(checkKernels(function)) || failed(checkSizes(function.front())))
       return failure();
-    return BufferAssigner(function, float16).run(trace);
+    return BufferAssigner(function, {float16, float8}).run(trace);
   }
 };
 } // namespace

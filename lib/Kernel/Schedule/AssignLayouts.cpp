@@ -17,7 +17,7 @@ using namespace qfuse::cuda;
 namespace {
 class Layouts {
 public:
-  Layouts(Block &body, bool allowsHalves);
+  Layouts(Block &body, Precisions precisions);
   /// Leaves the layouts of `values` on their owner, unless all are row-major.
   void annotate(Operation *owner, ValueRange values) const;
 
@@ -25,7 +25,7 @@ private:
   void flowForwards(Operation *op);
   void flowBackwards(Operation *op);
 
-  bool allowsHalves;
+  Precisions precisions;
   /// The axes that readers want packed, and those that suit writers.
   DenseMap<Value, std::optional<unsigned>> wanted, written;
 };
@@ -36,7 +36,7 @@ static std::optional<unsigned> getOwnAxis(Operation *op) {
   return kernel ? getChannelAxis(kernel) : std::nullopt;
 }
 
-Layouts::Layouts(Block &body, bool allowsHalves) : allowsHalves(allowsHalves) {
+Layouts::Layouts(Block &body, Precisions precisions) : precisions(precisions) {
   for (Operation &op : body.without_terminator())
     flowForwards(&op);
   for (Operation &op : llvm::reverse(body.without_terminator()))
@@ -100,7 +100,7 @@ void Layouts::flowBackwards(Operation *op) {
   ValueRange operands = op->getOperands();
   if (auto matmul = dyn_cast<kernel::MatMulOp>(op)) {
     // Outside attention, its weight may have any layout.
-    if (auto attention = Attention::find(op, allowsHalves))
+    if (auto attention = Attention::find(op, precisions))
       prefer(matmul.getWeight(), attention->getChannelAxis(matmul));
     prefer(matmul.getInput(), matmul.getInput().getType().getRank() - 1);
     operands = matmul.getExtraInputs();
@@ -124,7 +124,7 @@ struct AssignLayouts final
   LogicalResult runOn(func::FuncOp function) override {
     if (failed(checkKernels(function)))
       return failure();
-    Layouts layouts(function.front(), float16);
+    Layouts layouts(function.front(), {float16, float8});
     layouts.annotate(function, function.getArguments());
     for (Operation &op : function.front())
       layouts.annotate(&op, op.getResults());

@@ -5,8 +5,10 @@ qfuse_add_library(QFuseKernelSchedule
   Destinations.cpp
   FormLaunches.cpp
   FuseBlocks.cpp
+  LaunchEstimate.cpp
   Layouts.cpp
   PackWeights.cpp
+  PooledSums.cpp
   SchedulePass.cpp
   TaskBuilder.cpp
   Tensors.cpp

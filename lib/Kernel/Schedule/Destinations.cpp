@@ -28,13 +28,13 @@ bool cuda::isColumnConstant(Value extra, Operation *op, unsigned axis) {
 }
 
 bool cuda::hasPackedWeight(Operation *layer) {
-  auto weight = layer->getOperand(1).getDefiningOp<ConstantOp>();
-  return weight &&
-         (!isa<kernel::MatMulOp>(layer) || weight.getType().getRank() == 2);
+  return kernel::hasConstantWeight(layer) &&
+         (!isa<kernel::MatMulOp>(layer) ||
+          getExtents(layer->getOperand(1).getType()).size() == 2);
 }
 
-Destinations::Destinations(Block &body, Program &program, bool allowsHalves)
-    : program(program), allowsHalves(allowsHalves) {
+Destinations::Destinations(Block &body, Program &program, Precisions precisions)
+    : program(program), precisions(precisions) {
   for (Operation &op : body)
     if (isa<kernel::KernelOpInterface, kernel::GenericOp, ConcatOp, PadOp>(
             op) ||
@@ -49,14 +49,14 @@ Destinations::Destinations(Block &body, Program &program, bool allowsHalves)
 }
 
 void Destinations::addDestination(Value value, View view) {
-  if (!view.element.isF16())
+  if (!isNarrowFloat(view.element))
     view.element = getElementTypeOrSelf(value);
   needs[value].destinations.push_back(std::move(view));
 }
 
 bool Destinations::suits(const View &view, Value value) const {
   std::optional<unsigned> prefer = getPreferredAxis(value);
-  return !view.element.isF16() &&
+  return !isNarrowFloat(view.element) &&
          (!prefer || view.getAccessWidth(*prefer, chunkBytes) >=
                          View::layOut(value.getType(), prefer)
                              .getAccessWidth(*prefer, chunkBytes));
@@ -97,10 +97,9 @@ void Destinations::handOn(Operation *op, Inverse invert) {
 /// The heads of attention are a transposed view of a product's result. They
 /// keep its order where that has the right axis packed, so that the product can
 /// store them.
-View Destinations::allocateHalves(Value value) {
-  auto getType = [](Value tensor) {
-    return cast<ShapedType>(tensor.getType())
-        .clone(Float16Type::get(tensor.getContext()));
+View Destinations::allocateNarrow(Value value, Type element) {
+  auto getType = [&](Value tensor) {
+    return cast<ShapedType>(tensor.getType()).clone(element);
   };
   std::optional<unsigned> packed = getPackedAxis(value);
   auto transpose = value.getDefiningOp<TransposeOp>();
@@ -112,21 +111,21 @@ View Destinations::allocateHalves(Value value) {
 }
 
 void Destinations::visitLayer(Operation *op) {
-  if (!allowsHalves || op->hasAttr(QFuseDialect::keepsFloat32AttrName) ||
-      !getElementTypeOrSelf(op->getOperand(0)).isF32()) {
+  if (!precisions.getFactorType(op, 0)) {
     for (Value operand : op->getOperands())
       needs[operand].isRead = true;
     return;
   }
-  std::optional<Attention> attention = Attention::find(op, allowsHalves);
+  std::optional<Attention> attention = Attention::find(op, precisions);
   for (Value extra : op->getOperands().drop_front(2))
     needs[extra].isRead = true;
-  for (Value operand :
-       op->getOperands().take_front(hasPackedWeight(op) ? 1 : 2)) {
-    bool staysInRegisters =
-        attention && operand == attention->softmax.getResult(0);
-    if (!staysInRegisters && !halves.contains(operand))
-      addDestination(operand, *(halves[operand] = allocateHalves(operand)));
+  for (unsigned index : llvm::seq(hasPackedWeight(op) ? 1 : 2)) {
+    Value operand = op->getOperand(index);
+    Type element = precisions.getFactorType(op, index);
+    if (attention && operand == attention->softmax.getResult(0))
+      continue;
+    if (std::optional<View> &place = narrow[{operand, element}]; !place)
+      addDestination(operand, *(place = allocateNarrow(operand, element)));
   }
 }
 

@@ -3,6 +3,7 @@
 #ifndef QFUSE_LIB_KERNEL_SCHEDULE_DESTINATIONS_H
 #define QFUSE_LIB_KERNEL_SCHEDULE_DESTINATIONS_H
 
+#include "Codegen/Precisions.h"
 #include "Codegen/Program.h"
 #include "Layouts.h"
 
@@ -22,13 +23,15 @@ public:
     std::optional<View> storage;
   };
 
-  Destinations(mlir::Block &body, Program &program, bool allowsHalves);
+  Destinations(mlir::Block &body, Program &program, Precisions precisions);
 
   const Needs &getNeeds(mlir::Value value) { return needs[value]; }
   llvm::ArrayRef<View> getResults() const { return results; }
-  /// Where a layer finds an operand in half precision, if it is to.
-  std::optional<View> getHalves(mlir::Value value) const {
-    return halves.lookup(value);
+  /// Where a layer finds a factor in narrow floats, if it is to.
+  std::optional<View> getNarrow(mlir::OpOperand &use) const {
+    return narrow.lookup(
+        {use.get(),
+         precisions.getFactorType(use.getOwner(), use.getOperandNumber())});
   }
   /// Whether the readers of `value` can use `view` as well as a buffer of its
   /// own.
@@ -42,7 +45,7 @@ private:
   using Inverse = llvm::function_ref<llvm::SmallVector<View>(const View &)>;
 
   void visit(mlir::Operation *op);
-  View allocateHalves(mlir::Value value);
+  View allocateNarrow(mlir::Value value, mlir::Type element);
   void visitLayer(mlir::Operation *op);
   void visitConcat(ConcatOp concat);
   void visitSplit(SplitOp split);
@@ -54,9 +57,10 @@ private:
   void addDestination(mlir::Value value, View view);
 
   Program &program;
-  bool allowsHalves;
+  Precisions precisions;
   llvm::DenseMap<mlir::Value, Needs> needs;
-  llvm::DenseMap<mlir::Value, std::optional<View>> halves;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Type>, std::optional<View>>
+      narrow;
   /// The values that kernels write, themselves or through ops that move them.
   llvm::DenseSet<mlir::Value> computed;
   llvm::SmallVector<View> results;

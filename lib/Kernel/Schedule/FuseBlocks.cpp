@@ -1,10 +1,10 @@
 // Decides which kernels their reader computes.
 
-#include "Codegen/Cost.h"
 #include "Codegen/Gemm/Patch.h"
-#include "Codegen/Gemm/TileCost.h"
-#include "Codegen/Task.h"
+#include "Codegen/Layers.h"
 #include "Destinations.h"
+#include "LaunchEstimate.h"
+#include "PooledSums.h"
 #include "SchedulePass.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -17,30 +17,37 @@ using namespace mlir;
 using namespace qfuse;
 using namespace qfuse::cuda;
 
-/// The kernel whose one result only `layer` reads, as its first operand.
-static kernel::KernelOpInterface getPrivateProducer(Operation *layer) {
-  auto producer =
-      layer->getOperand(0).getDefiningOp<kernel::KernelOpInterface>();
-  return producer && producer->getNumResults() == 1 && producer->hasOneUse()
+/// The kernel whose one result only `op` reads, as its first operand.
+static Operation *getPrivateProducer(Operation *op) {
+  Operation *producer =
+      op->getNumOperands() > 0 ? op->getOperand(0).getDefiningOp() : nullptr;
+  return isa_and_present<kernel::KernelOpInterface>(producer) &&
+                 producer->getNumResults() == 1 && producer->hasOneUse()
              ? producer
              : nullptr;
 }
 
-/// Whether `layer` multiplies codes, in whole chunks, by constant weights.
-static bool readsCodes(Operation *layer, unsigned axis) {
-  Value input = layer->getOperand(0);
-  return Grid::of(input) && hasPackedWeight(layer) &&
-         getExtents(input.getType())[axis] >= chunkBytes;
+/// Whether `op` multiplies codes by constant weights.
+static bool readsCodes(Operation *op) {
+  return isa_and_present<kernel::ConvOp, kernel::MatMulOp>(op) &&
+         Grid::of(op->getOperand(0)) && hasPackedWeight(op);
 }
 
-/// Whether each row of the product `op` is one row of its input.
+/// Whether they also fill a chunk.
+static bool readsChunks(Operation *op) {
+  if (!readsCodes(op))
+    return false;
+  Extents shape = getExtents(op->getOperand(0).getType());
+  return (isa<kernel::ConvOp>(op) ? shape[1] : shape.back()) >= chunkBytes;
+}
+
+/// Whether each row of the product `op` is one row of its codes.
 static bool isPointwise(Operation *op) {
   auto conv = dyn_cast_if_present<kernel::ConvOp>(op);
-  if (!conv)
-    return isa_and_present<kernel::MatMulOp>(op) &&
-           readsCodes(op, getInnerAxis(op));
+  if (!conv || !readsCodes(op))
+    return readsCodes(op);
   WindowAttr window = conv.getWindow();
-  return conv.getGroups() == 1 && readsCodes(op, 1) &&
+  return conv.getGroups() == 1 &&
          llvm::all_of(llvm::seq(window.getRank()),
                       [&](unsigned axis) {
                         return window.getSpan(axis) == 1 &&
@@ -49,14 +56,6 @@ static bool isPointwise(Operation *op) {
          conv.getInput().getType().getShape().drop_front(2) ==
              cast<kernel::KernelOpInterface>(op).getShape().drop_front(2) &&
          llvm::all_of(window.getPads(), [](int64_t pad) { return pad == 0; });
-}
-
-static bool isDepthwise(Operation *op) {
-  auto conv = dyn_cast<kernel::ConvOp>(op);
-  return conv && conv.getWindow().getRank() == 2 && readsCodes(op, 1) &&
-         std::cmp_equal(conv.getGroups(),
-                        conv.getWeight().getType().getDimSize(0)) &&
-         conv.getWeight().getType().getDimSize(1) == 1;
 }
 
 /// Whether a kernel stores `value`, and so can give it the layout that is
@@ -82,119 +81,126 @@ static bool makesRows(Operation *op, Operation *layer) {
                : isa<kernel::MapOp>(op));
 }
 
-/// The kernels that `layer` could compute, from the nearest on.
-static SmallVector<Operation *, 2> findCandidates(Operation *layer) {
-  Operation *producer =
-      isPointwise(layer) ? getPrivateProducer(layer) : nullptr;
-  if (producer && makesRows(producer, layer))
+/// The map that the first layer `op` computes, whatever the cost model says.
+static Operation *getPatchProducer(Operation *op) {
+  auto conv = dyn_cast_if_present<kernel::ConvOp>(op);
+  Operation *map =
+      conv && Patch::accepts(conv) ? getPrivateProducer(conv) : nullptr;
+  return map && map->getNumOperands() > 0 ? map : nullptr;
+}
+
+/// The 1x1 convolution that the depthwise convolution `op` could compute.
+static Operation *getExpansion(Operation *op) {
+  Operation *expansion =
+      isDepthwise(op) && readsChunks(op) ? getPrivateProducer(op) : nullptr;
+  return isa_and_present<kernel::ConvOp>(expansion) && isPointwise(expansion) &&
+                 readsChunks(expansion)
+             ? expansion
+             : nullptr;
+}
+
+/// The kernels that `op` could compute, from the nearest on.
+static SmallVector<Operation *, 2> findCandidates(Operation *op) {
+  Operation *producer = getPrivateProducer(op);
+  if (auto pool = dyn_cast<kernel::MaxPoolOp>(op)) {
+    auto conv = dyn_cast_if_present<kernel::ConvOp>(producer);
+    if (getPatchProducer(conv) && Patch::accepts(conv, pool) &&
+        hasRisingEpilogue(conv))
+      return {conv};
+  }
+  if (getExpansion(op))
     return {producer};
-  if (!producer || !isa<kernel::ConvOp>(layer) || !isDepthwise(producer))
+  if (!producer || !isPointwise(op))
     return {};
-  Operation *expansion = getPrivateProducer(producer);
-  if (isa_and_present<kernel::ConvOp>(expansion) && isPointwise(expansion))
+  if (makesRows(producer, op))
+    return SmallVector<Operation *, 2>(readsChunks(op), producer);
+  if (producer->getName() != op->getName() || !readsChunks(producer))
+    return {};
+  if (Operation *expansion = getExpansion(producer))
     return {producer, expansion};
-  return {producer};
+  // A block of any other layer has all its channels.
+  constexpr int64_t maxChannels = 256;
+  Extents shape = getExtents(op->getOperand(0).getType());
+  return SmallVector<Operation *, 2>(isDepthwise(producer) ||
+                                         shape[getInnerAxis(op)] <= maxChannels,
+                                     producer);
 }
 
-static View sketchView(Value value, unsigned axis) {
-  return View::layOut(value.getType(), axis);
-}
+namespace {
+/// Kernels that each read the one before form a chain. This cuts each chain
+/// into the launches with the lowest estimate.
+class Fuser {
+public:
+  /// Each launch that is saved counts for `bonus` nanoseconds more.
+  Fuser(const Architecture &architecture, double bonus)
+      : architecture(architecture), bonus(bonus) {}
 
-/// The operands that `op` will have, without their buffers.
-static Operands sketchOperands(Operation *op, unsigned axis) {
-  constexpr size_t maxColumnExtras = 4;
-  auto kernel = cast<kernel::KernelOpInterface>(op);
-  Operands operands{.epilogue = &kernel.getEpilogue().front(), .axis = axis};
-  for (Value extra : kernel.getExtraInputs()) {
-    if (isLayer(op) && isColumnConstant(extra, op, axis) &&
-        operands.columnExtras.size() < maxColumnExtras)
-      operands.columnExtras.emplace_back(operands.extras.size(),
-                                         std::vector<int32_t>());
-    operands.extras.push_back(
-        View::layOut(extra.getType(), std::nullopt)
-            .broadcast(getExtents(op->getResult(0).getType())));
+  /// Finds the best launch that ends with `op`. Its producers come first.
+  LogicalResult plan(Operation *op);
+  /// Forms that launch. Its readers come first.
+  void fuse(Operation *op);
+
+private:
+  FailureOr<double> estimate(ArrayRef<Operation *> kernels) const;
+  double getGain(Operation *op) const {
+    return choices.lookup(getPrivateProducer(op)).gain;
   }
-  for (OpResult result : op->getResults())
-    operands.outputs.push_back(
-        {sketchView(result, axis), result.getResultNumber()});
-  return operands;
+
+  struct Choice {
+    SmallVector<Operation *, 2> inner;
+    /// The nanoseconds that all fusions of the chain up to here save.
+    double gain = 0;
+  };
+
+  const Architecture &architecture;
+  double bonus;
+  DenseMap<Operation *, Choice> choices;
+  DenseMap<Operation *, double> timesAlone;
+};
+} // namespace
+
+FailureOr<double> Fuser::estimate(ArrayRef<Operation *> kernels) const {
+  SmallVector<Operation *> all(kernels);
+  if (Operation *map = getPatchProducer(all.back()))
+    all.push_back(map);
+  return estimateLaunch(all, architecture);
 }
 
-/// The bytes of the tensors that `kernels` read from outside, and of the first
-/// one's results.
-static double countBytes(ArrayRef<Operation *> kernels) {
-  SmallVector<Value> tensors(kernels.front()->getResults());
-  for (Operation *op : kernels)
-    for (Value operand : op->getOperands())
-      if (!operand.getDefiningOp<ConstantOp>() &&
-          !llvm::is_contained(kernels, operand.getDefiningOp()))
-        tensors.push_back(operand);
-  double bytes = 0;
-  for (Value tensor : tensors)
-    bytes += countBytes(View::layOut(tensor.getType(), std::nullopt));
-  return bytes;
-}
-
-/// The time of one launch in which the first of `kernels` computes the others.
-/// Infinite if it cannot.
-static FailureOr<double> estimateLaunch(ArrayRef<Operation *> kernels,
-                                        const Architecture &architecture) {
-  Operation *op = kernels.front();
-  double bytes = countBytes(kernels), gap = architecture.getLaunchGap();
-  if (!isLayer(op))
-    return gap +
-           estimateSweep(
-               bytes,
-               cast<ShapedType>(op->getResult(0).getType()).getNumElements() *
-                   countInstructions(op),
-               architecture);
-  FailureOr<Gemm> gemm =
-      LayerReader{sketchView, sketchOperands}.read(op, kernels.size() - 1);
-  if (failed(gemm))
-    return failure();
-  Operands operands =
-      sketchOperands(op, *getChannelAxis(cast<kernel::KernelOpInterface>(op)));
-  std::optional<Tile> tile = TileChooser(architecture).choose(*gemm, operands);
-  if (!tile || (kernels.size() > 1 && !gemm->prologue))
-    return INFINITY;
-  return gap + withDram(estimateCost(*tile, *gemm, operands, architecture),
-                        bytes, 0, architecture);
-}
-
-static void markInner(Operation *op) {
-  op->setAttr(innerAttrName, UnitAttr::get(op->getContext()));
-}
-
-static LogicalResult fuse(Operation *layer, const Architecture &architecture) {
-  if (auto conv = dyn_cast<kernel::ConvOp>(layer);
-      conv && Patch::accepts(conv)) {
-    if (Operation *producer = getPrivateProducer(conv);
-        isa_and_present<kernel::MapOp>(producer) &&
-        producer->getNumOperands() > 0)
-      markInner(producer);
-    return success();
-  }
-  SmallVector<Operation *, 3> kernels{layer};
-  kernels.append(findCandidates(layer));
-  size_t best = 1;
-  double apart = 0, mostGained = 0;
-  for (size_t count = 1; kernels.size() > 1 && count <= kernels.size();
-       ++count) {
-    FailureOr<double> alone = estimateLaunch(kernels[count - 1], architecture);
-    if (failed(alone))
-      return failure();
-    apart += *alone;
-    FailureOr<double> together =
-        count == 1
-            ? alone
-            : estimateLaunch(ArrayRef(kernels).take_front(count), architecture);
+LogicalResult Fuser::plan(Operation *op) {
+  Choice best{.gain = getGain(op)};
+  SmallVector<Operation *, 3> kernels{op};
+  for (Operation *candidate : findCandidates(op)) {
+    kernels.push_back(candidate);
+    FailureOr<double> together = estimate(kernels);
     if (failed(together))
       return failure();
-    if (apart - *together > mostGained)
-      std::tie(best, mostGained) = std::pair(count, apart - *together);
+    double gain = getGain(candidate) + bonus * (kernels.size() - 1) - *together;
+    for (Operation *each : kernels) {
+      FailureOr<double> alone =
+          timesAlone.contains(each) ? timesAlone[each] : estimate(each);
+      if (failed(alone))
+        return failure();
+      gain += timesAlone[each] = *alone;
+    }
+    if (gain > best.gain)
+      best = {{kernels.begin() + 1, kernels.end()}, gain};
   }
-  llvm::for_each(ArrayRef(kernels).slice(1, best - 1), markInner);
+  choices[op] = best;
   return success();
+}
+
+void Fuser::fuse(Operation *op) {
+  auto markInner = [](Operation *inner) {
+    inner->setAttr(innerAttrName, UnitAttr::get(inner->getContext()));
+  };
+  if (Operation *map = getPatchProducer(op))
+    markInner(map);
+  if (isInner(op))
+    return;
+  ArrayRef<Operation *> inner = choices[op].inner;
+  llvm::for_each(inner, markInner);
+  if (auto pool = dyn_cast<kernel::MaxPoolOp>(op); pool && !inner.empty())
+    poolSums(cast<kernel::ConvOp>(inner.front()), pool);
 }
 
 namespace {
@@ -207,9 +213,12 @@ struct FuseBlocks final
         Architecture::find(arch, function.getLoc());
     if (failed(architecture) || failed(checkKernels(function)))
       return failure();
-    for (Operation &op : llvm::reverse(function.front()))
-      if (isLayer(&op) && !isInner(&op) && failed(fuse(&op, *architecture)))
+    Fuser fuser(*architecture, always ? 1e9 : 0);
+    for (Operation &op : function.front())
+      if (failed(fuser.plan(&op)))
         return failure();
+    for (Operation &op : llvm::reverse(function.front()))
+      fuser.fuse(&op);
     return success();
   }
 };

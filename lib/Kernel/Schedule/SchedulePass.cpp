@@ -17,6 +17,13 @@ func::FuncOp cuda::findFunction(ModuleOp module) {
 }
 
 static LogicalResult checkWeight(Operation &op) {
+  if (auto blocks = dyn_cast<DequantizeBlocksOp>(op);
+      blocks && !llvm::all_of(op.getUses(), [&](OpOperand &use) {
+        auto product = dyn_cast<kernel::MatMulOp>(use.getOwner());
+        return product && use.getOperandNumber() == 1 &&
+               kernel::isUnpackable(blocks, product.getTransposeWeight());
+      }))
+    return kernel::refuse(&op) << "no kernel unpacks its blocks";
   if (isa<kernel::ConvOp, kernel::ConvTransposeOp>(op) &&
       !op.getOperand(1).getDefiningOp<ConstantOp>())
     return kernel::refuse(&op) << "its weight is not a constant";
@@ -41,8 +48,8 @@ LogicalResult cuda::checkKernels(func::FuncOp model) {
                                      "no tensor of a static shape");
   for (Operation &op : model.front().without_terminator()) {
     if (!isa<kernel::KernelOpInterface, kernel::GatherOp, kernel::GenericOp,
-             ConcatOp, ConstantOp, PadOp, ReinterpretOp, ReshapeOp, SplitOp,
-             TransposeOp>(op) ||
+             ConcatOp, ConstantOp, DequantizeBlocksOp, PadOp, ReinterpretOp,
+             ReshapeOp, SplitOp, TransposeOp>(op) ||
         !llvm::all_of(op.getResultTypes(), isStaticTensor))
       return kernel::refuse(&op) << "it is no kernel or move of a static shape";
     if (failed(checkWeight(op)))

@@ -54,8 +54,13 @@ kernel::TaskOp TaskBuilder::build(Program &program, Location location) const {
   ValueRange results = body->getArguments();
   for (Operation *op : ops) {
     for (OpOperand &use : op->getOpOperands())
-      if (!arguments.contains(&use) && !copies.contains(use.get()))
-        copy(cast<ConstantOp>(use.get().getDefiningOp()));
+      if (!arguments.contains(&use) && !copies.contains(use.get())) {
+        Operation *constant = use.get().getDefiningOp();
+        // Weights in blocks have constants of their own.
+        for (Value part : constant->getOperands())
+          copy(part.getDefiningOp());
+        copy(constant);
+      }
     Operation *own = copy(op);
     for (OpOperand &use : op->getOpOperands())
       if (Value argument = arguments.lookup(&use))

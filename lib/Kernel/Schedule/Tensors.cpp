@@ -51,8 +51,8 @@ kernel::TaskOp Tensors::copy(const View &from, const View &to,
 
 View Tensors::relayOut(Value value, const View &view,
                        std::optional<unsigned> packed, Location location) {
-  auto [entry, isNew] = copies.try_emplace(
-      {value, view.getElementBytes(), packed ? *packed : -1});
+  auto [entry, isNew] =
+      copies.try_emplace({value, view.element, packed ? *packed : -1});
   if (isNew) {
     entry->second = program.allocate(
         cast<ShapedType>(value.getType()).clone(view.element), packed);
@@ -97,7 +97,7 @@ TaskBuilder Tensors::place(Operation *op, std::optional<unsigned> axis,
         continue;
       }
       add(destination);
-      any = any || destination.element.isF16() ? any : destination;
+      any = any || isNarrowFloat(destination.element) ? any : destination;
       storage =
           storage || !places.suits(destination, result) ? storage : destination;
     }
@@ -191,7 +191,7 @@ bool Tensors::move(Operation *op) {
     return needs.isRead || !needs.destinations.empty();
   });
   Value result = op->getResult(0);
-  if (!isNeeded || isa<ConstantOp>(op))
+  if (!isNeeded || isa<ConstantOp, DequantizeBlocksOp>(op))
     return true;
   if (std::optional<View> storage = places.getNeeds(result).storage)
     setView(result, *storage);

@@ -53,8 +53,8 @@ private:
   llvm::DenseMap<mlir::Value, View> views;
   /// For the results of kernels, the destinations that are left.
   llvm::DenseMap<mlir::Value, llvm::SmallVector<View, 1>> unfilled;
-  /// By the bytes of an element and the packed axis, with -1 for row-major.
-  llvm::DenseMap<std::tuple<mlir::Value, int64_t, int>, View> copies;
+  /// By the type of an element and the packed axis, with -1 for row-major.
+  llvm::DenseMap<std::tuple<mlir::Value, mlir::Type, int>, View> copies;
 };
 
 } // namespace qfuse::cuda

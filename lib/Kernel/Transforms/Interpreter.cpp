@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "qfuse/Dialect/Constants.h"
 #include "qfuse/Kernel/IR/Ops.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -171,6 +172,15 @@ Interpreter::Step Interpreter::translate(Operation *op, double trips) {
       r[out] = std::clamp<Scalar>(
           toInteger(std::nearbyint(toFloat(r[a])), 32, true) + r[b], low, high);
     };
+  if (auto round = dyn_cast<RoundFloat8Op>(op)) {
+    const llvm::fltSemantics &format =
+        cast<FloatType>(round.getFormat()).getFloatSemantics();
+    float largest = APFloat::getLargest(format).convertToFloat();
+    return [=, type = round.getFormat()](Scalar *r) {
+      r[out] =
+          toScalar(roundTo(type, std::clamp(toFloat(r[a]), -largest, largest)));
+    };
+  }
   return {};
 }
 

@@ -36,7 +36,7 @@ void qfuse::addPlan(Engine &engine, EngineInfo &info, Engine other,
     launch.module = llvm::find(engine.modules, module) - engine.modules.begin();
     if (launch.module == engine.modules.size())
       engine.modules.push_back(module);
-    for (auto &[buffer, offset] : launch.arguments) {
+    for (auto &[buffer, offset, tensor] : launch.arguments) {
       if (buffer != runtime::Argument::Buffer::Weights)
         continue;
       size_t index = std::ranges::upper_bound(otherInfo.weights, offset, {},

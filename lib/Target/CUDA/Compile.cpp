@@ -124,7 +124,7 @@ FailureOr<runtime::Engine> qfuse::compileToEngine(ModuleOp module,
   auto passes = PassManager::on<ModuleOp>(module.getContext());
   passes.addPass(createConvertToGPUPass(
       {options.arch, options.tiles, options.float16, options.pack,
-       options.trace, options.survey, /*emit=*/false}));
+       options.trace, options.survey, options.fuseAlways, /*emit=*/false}));
   if (failed(passes.run(*lowered)))
     return failure();
 

@@ -9,6 +9,7 @@
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -61,6 +62,12 @@ static const llvm::Target &getTarget(const llvm::Triple &triple) {
 // Kernels arrive unrolled and folded, so LLVM's optimizer is left out.
 Expected<std::string> cuda::emitPtx(Operation *module,
                                     const cuda::Architecture &architecture) {
+  // Other kernels keep a version that older drivers take.
+  bool usesFloat8 = false;
+  module->walk([&](LLVM::InlineAsmOp op) {
+    usesFloat8 |= op.getAsmString().contains(".e4m3") ||
+                  op.getAsmString().contains(".e5m2");
+  });
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> translated =
       succeeded(lowerToLLVM(module)) ? translateModuleToLLVMIR(module, context)
@@ -72,9 +79,9 @@ Expected<std::string> cuda::emitPtx(Operation *module,
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   std::unique_ptr<llvm::TargetMachine> machine(
-      getTarget(triple).createTargetMachine(triple, architecture.name,
-                                            architecture.getPtxFeature(),
-                                            options, {}));
+      getTarget(triple).createTargetMachine(
+          triple, architecture.name, architecture.getPtxFeature(usesFloat8),
+          options, {}));
   translated->setTargetTriple(triple);
   translated->setDataLayout(machine->createDataLayout());
 

@@ -89,6 +89,15 @@ uint64_t EngineWriter::placeBuffers(std::vector<WeightInfo> &weights) {
   engine.arenaBytes = planArena(planned);
   for (auto [buffer, lifetime] : llvm::zip_equal(lifetimes.keys(), planned))
     places[buffer] = {Argument::Buffer::Arena, lifetime.offset};
+  // A part of a buffer cannot move without the rest.
+  SmallVector<Value> tensors(host.getArguments());
+  llvm::append_range(tensors, host.front().getTerminator()->getOperands());
+  DenseMap<Value, unsigned> counts;
+  for (Value tensor : tensors)
+    ++counts[getWhole(tensor)];
+  for (auto [index, tensor] : llvm::enumerate(tensors))
+    if (counts.lookup(tensor) == 1 && lifetimes.contains(tensor))
+      places[tensor].tensor = index + 1;
   return getPeakBytes(planned);
 }
 

@@ -41,6 +41,9 @@ void qfuse::registerCudaTranslations() {
   static cl::opt<bool> survey(
       "survey",
       cl::desc("For timing: launch only the products that --tile fits"));
+  static cl::opt<bool> fuseAlways(
+      "fuse-always",
+      cl::desc("Fuse all blocks that can be, whatever their estimates"));
 
   auto add = [](StringRef name, StringRef description, auto write) {
     TranslateFromMLIRRegistration(
@@ -53,7 +56,8 @@ void qfuse::registerCudaTranslations() {
                                        float16,
                                        pack,
                                        trace,
-                                       survey});
+                                       survey,
+                                       fuseAlways});
           if (succeeded(engine))
             write(*engine, output);
           return engine;

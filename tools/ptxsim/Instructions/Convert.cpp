@@ -1,7 +1,8 @@
-// `cvt` between integers and f32, and between f32 and f16. Integers go by way
+// `cvt` between integers and f32, and between floats. Integers go by way
 // of a 64-bit temporary.
 
 #include "Float.h"
+#include "Float8.h"
 
 #include <cmath>
 #include <limits>
@@ -119,16 +120,37 @@ void convertHalf(Decoder &d, Type to, Type from) {
 
 /// The first source goes to the upper half.
 void packHalves(Decoder &d) {
-  d.expect("rn");
   d.expect("f32");
   d.compute([](float high, float low) {
     return uint32_t{toHalf(high)} << 16 | toHalf(low);
   });
 }
 
-void convert(Decoder &d) {
+/// From two f32, of which the first goes to the upper byte, or to two halves.
+template <Float8Format Format>
+void convertFloat8(Decoder &d) {
+  using Codec = Float8<Format>;
   if (d.take("f16x2"))
+    return d.compute([](uint16_t pair) {
+      return uint32_t{toHalf(Codec::decode(pair >> 8))} << 16 |
+             toHalf(Codec::decode(pair));
+    });
+  d.expect("satfinite");
+  d.expect("f32");
+  d.compute([](float high, float low) -> uint16_t {
+    return Codec::encode(high) << 8 | Codec::encode(low);
+  });
+}
+
+void convert(Decoder &d) {
+  if (std::optional format = d.takeAny({"e4m3x2", "e5m2x2"})) {
+    d.expect("rn");
+    return *format == E4M3 ? convertFloat8<E4M3>(d) : convertFloat8<E5M2>(d);
+  }
+  if (d.take("f16x2")) {
+    d.expect("rn");
     return packHalves(d);
+  }
   Type to = d.takeType();
   if (d.take("pack"))
     return pack(d, to);

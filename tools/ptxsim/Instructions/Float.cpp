@@ -1,4 +1,4 @@
-// Arithmetic on f32.
+// Arithmetic on f32, and a little on pairs of halves.
 //
 // An `.approx` instruction gives the host's result, which is within the error
 // that PTX allows but need not have a GPU's last bits.
@@ -52,7 +52,15 @@ void computeFloat(Decoder &d, Function function) {
 template <typename Operation>
 void rounded(Decoder &d) {
   d.take("rn");
-  computeFloat(d, [](float a, float b) { return Operation()(a, b); });
+  if (!d.take("f16x2"))
+    return computeFloat(d, [](float a, float b) { return Operation()(a, b); });
+  // An f32 has so many more bits that rounding twice changes nothing.
+  d.compute([](uint32_t a, uint32_t b) {
+    auto compute = [](uint16_t x, uint16_t y) -> uint32_t {
+      return toHalf(Operation()(fromHalf(x), fromHalf(y)));
+    };
+    return compute(a >> 16, b >> 16) << 16 | compute(a, b);
+  });
 }
 
 template <int Rounding>

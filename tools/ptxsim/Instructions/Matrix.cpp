@@ -1,4 +1,4 @@
-// `ldmatrix` and `mma` on 8-bit integers and on halves.
+// `ldmatrix` and `mma` on 8-bit integers, 8-bit floats and halves.
 //
 // Lane l = 4g + t holds these parts of the operands, in register j:
 //
@@ -8,6 +8,7 @@
 
 #include "Access.h"
 #include "Float.h"
+#include "Float8.h"
 
 #include <cstring>
 #include <numeric>
@@ -165,38 +166,55 @@ void runMma(Warp &warp, const Instruction &in, LaneMask lanes) {
     warp.registers[in.results[j]] = sums[j];
 }
 
-/// The hardware's order of additions and its rounding are not specified.
-template <unsigned K>
-void runHalfMma(Warp &warp, const Instruction &in, LaneMask lanes) {
-  constexpr unsigned depthTiles = K / 16;
+enum MmaKind { Integers, Halves, Float8s };
+
+float fromFloat8(uint8_t bits, int32_t format) {
+  static const auto tables = [] {
+    std::array<std::array<float, 256>, 2> values{};
+    for (unsigned code = 0; code < 256; ++code) {
+      values[E4M3][code] = Float8<E4M3>::decode(code);
+      values[E5M2][code] = Float8<E5M2>::decode(code);
+    }
+    return values;
+  }();
+  return tables[format][bits];
+}
+
+/// The hardware's order of additions and its rounding are not specified. For
+/// 8-bit floats, the two low bits of the flags are the formats of A and B.
+template <unsigned K, MmaKind Kind>
+void runFloatMma(Warp &warp, const Instruction &in, LaneMask lanes) {
+  constexpr unsigned depthTiles = K / 16, depth = Kind == Halves ? 8 : 16;
   requireWholeWarp(warp, lanes);
   ++warp.block->counters.mma;
   const Slot *a = in.sources.data(), *b = a + 2 * depthTiles,
              *c = b + depthTiles;
-  // Eight rows, or columns, of eight values.
-  auto unpack = [&](Slot slot) {
-    std::array<float, 64> values;
+  // Eight rows, or columns, of 16 bytes.
+  auto unpack = [&](Slot slot, int32_t format) {
+    const Row &words = warp.registers[slot];
+    std::array<float, 8 * depth> values;
     for (unsigned i = 0; i < values.size(); ++i)
-      values[i] = fromHalf(warp.registers[slot][i / 2] >> i % 2 * 16);
+      values[i] = Kind == Halves
+                      ? fromHalf(words[i / 2] >> i % 2 * 16)
+                      : fromFloat8(words[i / 4] >> i % 4 * 8, format);
     return values;
   };
   std::array<Row, 4> sums;
   for (unsigned j = 0; j < sums.size(); ++j)
     sums[j] = warp.registers[c[j]];
   for (unsigned tile = 0; tile < 2 * depthTiles; ++tile) {
-    auto rows = unpack(a[tile]), columns = unpack(b[tile / 2]);
+    auto rows = unpack(a[tile], in.immediates[0] & 1),
+         columns = unpack(b[tile / 2], in.immediates[0] >> 1);
     for (unsigned i = 0; i < 64; ++i) {
       uint32_t &sum = sums[tile % 2 * 2 + i % 2][i / 2];
-      sum = std::bit_cast<uint32_t>(
-          std::inner_product(&rows[i / 8 * 8], &rows[i / 8 * 8] + 8,
-                             &columns[i % 8 * 8], std::bit_cast<float>(sum)));
+      sum = std::bit_cast<uint32_t>(std::inner_product(
+          &rows[i / 8 * depth], &rows[i / 8 * depth] + depth,
+          &columns[i % 8 * depth], std::bit_cast<float>(sum)));
     }
   }
   for (unsigned j = 0; j < sums.size(); ++j)
     warp.registers[in.results[j]] = sums[j];
 }
-
-enum MmaKind { Integers, Halves };
 
 /// K counts bytes.
 template <unsigned M, unsigned K, MmaKind Kind = Integers>
@@ -206,8 +224,8 @@ void emitMma(Decoder &d, int32_t flags) {
   if (useAvx2())
     handler = withAvx2<runMma<M, K, multiplyTileAvx2>>;
 #endif
-  if (Kind == Halves)
-    handler = vectorized<runHalfMma<K>>();
+  if constexpr (Kind != Integers)
+    handler = vectorized<runFloatMma<K, Kind>>();
   auto results = d.takeVector(M / 4);
   std::vector<Slot> sources;
   for (unsigned count : {M * K / 128, K / 16, M / 4})
@@ -234,6 +252,12 @@ void mma(Decoder &d) {
     constexpr std::array shapes = {emitMma<16, 32, Halves>,
                                    emitMma<16, 16, Halves>};
     return shapes[d.expectAny({"m16n8k16", "m16n8k8"})](d, 0);
+  }
+  if (std::optional format = d.takeAny({"e4m3", "e5m2"})) {
+    for (std::string_view modifier : {"m16n8k32", "f32", "f32"})
+      d.expect(modifier);
+    return emitMma<16, 32, Float8s>(d, *format | d.expectAny({"e4m3", "e5m2"})
+                                                     << 1);
   }
   d.expect("s32");
   d.expect("s32");

@@ -32,6 +32,8 @@ def ConvertToGPUPass : Pass<"convert-qfuse-to-gpu", "::mlir::ModuleOp"> {
            "Also return result J of kernel I, as qkernel.I.J">,
     Option<"survey", "survey", "bool", "false",
            "For timing: return nothing, and launch only one product for each problem that `tile` fits">,
+    Option<"fuseAlways", "fuse-always", "bool", "false",
+           "Fuse all blocks that can be, whatever their estimates">,
     Option<"emit", "emit", "bool", "true", "Generate the kernels. Without that, the schedule stays">,
   ];
   let dependentDialects = [

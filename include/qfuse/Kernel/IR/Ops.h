@@ -13,6 +13,18 @@ numerics::Storage getStorage(mlir::Type tensor);
 /// The type in which an epilogue sees an element of `tensor`: f32, i32 or i64.
 mlir::Type getScalarType(mlir::Type tensor);
 
+inline constexpr llvm::StringLiteral float8AttrName = "qkernel.float8";
+/// The FP8 type whose values the input (0) or the weight (1) of `layer` holds,
+/// or null.
+mlir::Type getFloat8Type(mlir::Operation *layer, unsigned operand);
+
+/// Whether the weight of `layer` is known at compile time.
+bool hasConstantWeight(mlir::Operation *layer);
+
+/// Whether a GPU's kernel can unpack the weight `blocks`, which may be null, if
+/// it sums over `axis`.
+bool isUnpackable(DequantizeBlocksOp blocks, unsigned axis);
+
 /// `op` as the user knows it, such as "node 'head'".
 std::string describeNode(mlir::Operation *op);
 

@@ -23,6 +23,10 @@ def QKernel_Dialect : Dialect {
     the sign of their storage, and it must yield values in that range.
     Only the first extent of a tensor may be dynamic. Axes are in the order of the `qfuse` dialect, whose constants
     and data movement ops stay as they are.
+
+    FP8 codes are held as `f32`. A layer with the attribute `qkernel.float8`, which has
+    two types, promises that its input and weight hold only values of those types. The
+    weight of a product may also be a `qfuse.dequantize_blocks` of constants.
   }];
   let dependentDialects = ["::mlir::scf::SCFDialect", "::qfuse::QFuseDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -209,6 +213,22 @@ def QKernel_RoundOp : Op<QKernel_Dialect, "round", [Pure]> {
   let arguments = (ins F32:$input, I32:$zero_point, SI32Attr:$min, SI32Attr:$max);
   let results = (outs I32:$result);
   let assemblyFormat = "$input `+` $zero_point `min` $min `max` $max attr-dict";
+}
+
+def QKernel_RoundFloat8Op : Op<QKernel_Dialect, "round_float8", [Pure]> {
+  let summary = "Round a float to the nearest value of an 8-bit float";
+  let description = [{
+    Ties go to even, and the result saturates at the largest finite value. It is
+    still an `f32`.
+  }];
+  let arguments = (ins F32:$input, TypeAttrOf<QFuse_Float8>:$format);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$input `to` $format attr-dict";
+  let extraClassDeclaration = [{
+    /// The same for `value`, in ops of `arith` and `math`.
+    static ::mlir::Value expand(::mlir::ImplicitLocOpBuilder &builder,
+                                ::mlir::Value value, ::mlir::Type format);
+  }];
 }
 
 def QKernel_YieldOp : Op<QKernel_Dialect, "yield", [Pure, ReturnLike, Terminator]> {

@@ -72,7 +72,7 @@ def QKernel_TaskOp : Op<QKernel_Dialect, "task",
 
 def QKernel_WriteOp : Op<QKernel_Dialect, "write", [HasParent<"TaskOp">, Terminator]> {
   let summary = "The tensor for each output of a task";
-  let arguments = (ins Variadic<QKernel_Tensor>:$tensors);
+  let arguments = (ins Variadic<AnyRankedTensor>:$tensors);
   let assemblyFormat = "attr-dict $tensors `:` type($tensors)";
 }
 

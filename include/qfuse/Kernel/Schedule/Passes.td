@@ -13,6 +13,8 @@ class SchedulePass<string name> : Pass<name, "::mlir::ModuleOp"> {
 
 def Float16Option : Option<"float16", "float16", "bool", "false",
     "Run layers that are left in float on half-precision tensor cores">;
+def Float8Option : Option<"float8", "float8", "bool", "false",
+    "Store the factors of FP8 layers as such, and not as halves">;
 def ArchOption : Option<"arch", "arch", "std::string", [{"sm_80"}],
     "The GPU, by architecture or by name">;
 
@@ -20,10 +22,14 @@ def FuseBlocksPass : SchedulePass<"qkernel-fuse-blocks"> {
   let summary = "Mark the kernels that their one reader computes on its way";
   let description = [{
     Such a kernel gets the attribute `qkernel.inner`, and its result is never stored. A
-    first layer always takes in the map before it. A product takes in a map or a norm,
-    and a depthwise convolution its neighbours, where the cost model finds that faster.
+    first layer always takes in the map before it. The cost model decides the rest. A 1x1
+    layer may take in a map, a norm or a layer, a depthwise convolution its expansion,
+    and a max pool the first layer. That layer's epilogue then moves behind the pool.
   }];
-  let options = [ArchOption];
+  let options = [
+    ArchOption,
+    Option<"always", "always", "bool", "false", "Fuse all that can be, whatever its estimate">,
+  ];
 }
 
 def AssignLayoutsPass : SchedulePass<"qkernel-assign-layouts"> {
@@ -33,7 +39,7 @@ def AssignLayoutsPass : SchedulePass<"qkernel-assign-layouts"> {
     read a tensor, and forwards from those that write one. Ops and the function get a
     `#qkernel.layout` for each result or argument, in `qkernel.layouts`.
   }];
-  let options = [Float16Option];
+  let options = [Float16Option, Float8Option];
 }
 
 def AssignBuffersPass : SchedulePass<"qkernel-assign-buffers"> {
@@ -44,6 +50,7 @@ def AssignBuffersPass : SchedulePass<"qkernel-assign-buffers"> {
   }];
   let options = [
     Float16Option,
+    Float8Option,
     Option<"trace", "trace", "bool", "false",
            "Also return result J of kernel I, as qkernel.I.J">,
   ];

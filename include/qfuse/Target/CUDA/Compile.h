@@ -19,7 +19,8 @@ struct CudaOptions {
   std::string ptxas;
   /// These are the options of `--convert-qfuse-to-gpu`.
   llvm::SmallVector<std::string> tiles;
-  bool float16 = false, pack = true, trace = false, survey = false;
+  bool float16 = false, pack = true, trace = false, survey = false,
+       fuseAlways = false;
 };
 
 /// What kind of kernel a launch runs.

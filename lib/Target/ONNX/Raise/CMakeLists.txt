@@ -4,7 +4,6 @@ qfuse_add_library(QFuseRaiseONNX
   Elementwise.cpp
   Expression.cpp
   Indexing.cpp
-  LowPrecision.cpp
   OpTable.cpp
   Raise.cpp
   RaisedNode.cpp

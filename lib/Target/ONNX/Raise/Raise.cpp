@@ -2,7 +2,6 @@
 
 #include "qfuse/Target/ONNX/Raise.h"
 
-#include "LowPrecision.h"
 #include "RaisedNode.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Verifier.h"
@@ -223,7 +222,6 @@ UnraisedNodes qfuse::raiseOnnxNodes(Block &body) {
   auto opset = module ? module->getAttrOfType<IntegerAttr>(onnxOpsetName)
                       : IntegerAttr();
   UnraisedNodes unraised;
-  expandLowPrecision(body, unraised);
   for (Operation &op : llvm::make_early_inc_range(body))
     if (isa<OpaqueOp, PickOp>(op))
       if (std::optional<std::string> reason = raise(

@@ -1,13 +1,13 @@
-// Places of pixels, and packing the weights of a depthwise prologue.
+// Places of pixels, and packing the weights of a fused depthwise convolution.
 
-#include "DepthwiseLayout.h"
+#include "Layout.h"
 
 using namespace qfuse;
 using namespace qfuse::cuda;
 using llvm::divideCeilSigned;
 
-Places::Places(const WindowAxes &window, const Tile &tile)
-    : outputsDown(tile.rows / outputsAcross), stride(window[1].stride),
+Places::Places(const WindowAxes &window, int64_t rows)
+    : outputsDown(rows / outputsAcross), stride(window[1].stride),
       height((outputsDown - 1) * window[0].stride + window[0].taps),
       width((outputsAcross - 1) * stride + window[1].taps),
       phaseWidth(divideCeilSigned(width, stride)),

@@ -1,9 +1,10 @@
-// Where the prologue of a depthwise convolution keeps its pixels and weights.
+// Where a fused depthwise convolution keeps its pixels and weights.
 
-#ifndef QFUSE_CODEGEN_GEMM_DEPTHWISELAYOUT_H
-#define QFUSE_CODEGEN_GEMM_DEPTHWISELAYOUT_H
+#ifndef QFUSE_LIB_CODEGEN_DEPTHWISE_LAYOUT_H
+#define QFUSE_LIB_CODEGEN_DEPTHWISE_LAYOUT_H
 
-#include "Prologue.h"
+#include "Codegen/Gemm/Gemm.h"
+#include "Codegen/Mma.h"
 
 namespace qfuse::cuda {
 
@@ -14,7 +15,7 @@ namespace qfuse::cuda {
 struct Places {
   static constexpr int64_t outputsAcross = 8;
 
-  Places(const WindowAxes &window, const Tile &tile);
+  Places(const WindowAxes &window, int64_t rows);
 
   /// The place of the pixel so far down and across from the first.
   int64_t locate(int64_t y, int64_t x) const;
@@ -58,4 +59,4 @@ std::vector<char> packRecords(const std::optional<InnerLayer> &expansion,
 
 } // namespace qfuse::cuda
 
-#endif // QFUSE_CODEGEN_GEMM_DEPTHWISELAYOUT_H
+#endif // QFUSE_LIB_CODEGEN_DEPTHWISE_LAYOUT_H

@@ -1,0 +1,45 @@
+// Reading a layer and the kernels that it computes on its way.
+
+#ifndef QFUSE_CODEGEN_LAYERS_H
+#define QFUSE_CODEGEN_LAYERS_H
+
+#include "Depthwise/Depthwise.h"
+
+namespace qfuse::cuda {
+
+/// On a kernel that its one reader computes on its way.
+inline constexpr llvm::StringLiteral innerAttrName = "qkernel.inner";
+/// Whether `op` has that attribute, and one reader that can compute it.
+bool isInner(mlir::Operation *op);
+/// The axis along which `reader` takes runs of the kernel that it computes.
+unsigned getInnerAxis(mlir::Operation *reader);
+
+/// Whether `op` convolves each channel of an image by itself.
+bool isDepthwise(mlir::Operation *op);
+
+/// How a layer and the kernels within it are seen: in a task, or before there
+/// are buffers. The readers report errors on the ops.
+struct LayerReader {
+  /// The view of an operand whose channels are on an axis.
+  llvm::function_ref<View(mlir::Value, unsigned)> getView;
+  llvm::function_ref<Operands(mlir::Operation *, unsigned)> getOperands;
+  const Architecture &architecture;
+
+  /// `last` is a convolution or a product of constant weights, or a pool behind
+  /// one, and computes the `inner` kernels before it. Where those do not suit,
+  /// the result does not compute its rows.
+  mlir::FailureOr<Gemm> read(mlir::Operation *last, unsigned inner) const;
+  /// The depthwise convolution `conv`, and its expansion if it `expands`.
+  mlir::FailureOr<DepthwiseLayers> readDepthwise(mlir::Operation *conv,
+                                                 bool expands) const;
+
+private:
+  /// Without `isStored`, the layer's input has no buffer.
+  mlir::FailureOr<Gemm> readAlone(mlir::Operation *layer, bool isStored) const;
+  mlir::FailureOr<InnerLayer> readInner(mlir::Operation *layer,
+                                        bool isStored) const;
+};
+
+} // namespace qfuse::cuda
+
+#endif // QFUSE_CODEGEN_LAYERS_H

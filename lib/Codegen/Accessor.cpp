@@ -55,6 +55,10 @@ Values Accessor::fetch(Int rowOffset, Int column, int64_t width) const {
   return fetched;
 }
 
+Int cuda::getByte(Int word, int64_t index, bool isSigned) {
+  return isSigned ? word << (24 - 8 * index) >> 24 : word >> 8 * index & 0xFF;
+}
+
 /// The float in the low byte of `word`.
 static Value unpackFloat8(Emitter &emitter, Int word, Type element) {
   auto getLow = [&](Value whole) -> Value {
@@ -111,10 +115,8 @@ Values Accessor::unpack(ArrayRef<Value> fetched, int64_t width) const {
       continue;
     }
     bool isSigned = kernel::getStorage(view.element).isSigned;
-    for (int64_t i : llvm::seq(bytes)) {
-      Int byte = isSigned ? word << (24 - 8 * i) >> 24 : word >> 8 * i & 0xFF;
-      run.push_back(byte.materialize(emitter));
-    }
+    for (int64_t i : llvm::seq(bytes))
+      run.push_back(getByte(word, i, isSigned).materialize(emitter));
   }
   run.resize(width, Value(run.back()));
   return run;

@@ -12,6 +12,9 @@ namespace qfuse::cuda {
 mlir::Value packBytes(Emitter &emitter, llvm::ArrayRef<mlir::Value> codes,
                       mlir::Type element);
 
+/// The integer in one byte of `word`.
+Int getByte(Int word, int64_t index, bool isSigned);
+
 /// A word of one or two floats, rounded to halves.
 mlir::Value packHalves(Emitter &emitter, llvm::ArrayRef<mlir::Value> floats);
 

@@ -25,6 +25,7 @@ qfuse_add_library(QFuseCodegen
   Gemm/Filter.cpp
   Gemm/Gemm.cpp
   Gemm/GemmKernel.cpp
+  Gemm/GlobalPool.cpp
   Gemm/Halo.cpp
   Gemm/Im2col.cpp
   Gemm/Patch.cpp

@@ -2,6 +2,7 @@
 
 #include "Layers.h"
 
+#include "Gemm/GlobalPool.h"
 #include "Gemm/Patch.h"
 
 using namespace mlir;
@@ -11,8 +12,8 @@ using namespace qfuse::cuda;
 bool cuda::isInner(Operation *op) {
   return op && op->hasAttr(innerAttrName) && op->hasOneUse() &&
          op->use_begin()->getOperandNumber() == 0 &&
-         isa<kernel::ConvOp, kernel::MatMulOp, kernel::MaxPoolOp>(
-             *op->user_begin());
+         isa<kernel::ConvOp, kernel::MatMulOp, kernel::MaxPoolOp,
+             kernel::SumPoolOp>(*op->user_begin());
 }
 
 static bool hasPatch(Operation *op) {
@@ -48,9 +49,8 @@ FailureOr<Gemm> LayerReader::readAlone(Operation *layer, bool isStored) const {
   return Gemm::get(cast<kernel::MatMulOp>(layer), view, std::nullopt);
 }
 
-FailureOr<InnerLayer> LayerReader::readInner(Operation *layer,
-                                             bool isStored) const {
-  FailureOr<Gemm> gemm = readAlone(layer, isStored);
+FailureOr<InnerLayer> LayerReader::asInner(Operation *layer,
+                                           FailureOr<Gemm> gemm) const {
   if (failed(gemm))
     return failure();
   Operands operands = getOperands(layer, getAxis(layer));
@@ -62,12 +62,29 @@ FailureOr<InnerLayer> LayerReader::readInner(Operation *layer,
 
 FailureOr<DepthwiseLayers> LayerReader::readDepthwise(Operation *conv,
                                                       bool expands) const {
-  FailureOr<InnerLayer> depthwise = readInner(conv, !expands), expansion;
-  if (expands)
-    expansion = readInner(conv->getOperand(0).getDefiningOp(), true);
+  FailureOr<InnerLayer> depthwise = asInner(conv, readAlone(conv, !expands)),
+                        expansion;
+  if (Operation *before = conv->getOperand(0).getDefiningOp(); expands)
+    expansion = asInner(before, readAlone(before, true));
   if (failed(depthwise) || (expands && failed(expansion)))
     return failure();
   return DepthwiseLayers(std::move(expansion), std::move(*depthwise));
+}
+
+FailureOr<std::unique_ptr<FusedKernel>>
+LayerReader::readFused(Operation *last, const Operands &operands) const {
+  if (isDepthwise(last)) {
+    FailureOr<DepthwiseLayers> layers = readDepthwise(last, true);
+    if (failed(layers))
+      return failure();
+    layers->depthwise.operands.outputs = operands.outputs;
+    return createDepthwiseKernel(std::move(*layers), architecture);
+  }
+  Operation *conv = last->getOperand(0).getDefiningOp();
+  FailureOr<InnerLayer> layer = asInner(conv, readAlone(conv, true));
+  if (failed(layer))
+    return failure();
+  return createGlobalPoolKernel(std::move(*layer), operands, architecture);
 }
 
 FailureOr<Gemm> LayerReader::read(Operation *last, unsigned inner) const {
@@ -102,8 +119,8 @@ FailureOr<Gemm> LayerReader::read(Operation *last, unsigned inner) const {
     if (failed(layers))
       return failure();
     gemm->prologue = createDepthwisePrologue(std::move(*layers), architecture);
-  } else if (before->getName() == last->getName() && inner == 1) {
-    FailureOr<InnerLayer> layer = readInner(before, true);
+  } else if (before->getName() == last->getName()) {
+    FailureOr<InnerLayer> layer = asInner(before, read(before, inner - 1));
     if (failed(layer))
       return failure();
     gemm->prologue = createProductPrologue(std::move(*layer), architecture);

@@ -17,6 +17,11 @@ unsigned getInnerAxis(mlir::Operation *reader);
 /// Whether `op` convolves each channel of an image by itself.
 bool isDepthwise(mlir::Operation *op);
 
+/// Whether `last` and the kernel that it computes make a `FusedKernel`.
+inline bool endsFusedKernel(mlir::Operation *last) {
+  return isDepthwise(last) || llvm::isa<kernel::SumPoolOp>(last);
+}
+
 /// How a layer and the kernels within it are seen: in a task, or before there
 /// are buffers. The readers report errors on the ops.
 struct LayerReader {
@@ -29,15 +34,19 @@ struct LayerReader {
   /// one, and computes the `inner` kernels before it. Where those do not suit,
   /// the result does not compute its rows.
   mlir::FailureOr<Gemm> read(mlir::Operation *last, unsigned inner) const;
+  /// `last` is a depthwise convolution or a sum pool, and computes the
+  /// convolution before it. Null where they do not suit.
+  mlir::FailureOr<std::unique_ptr<FusedKernel>>
+  readFused(mlir::Operation *last, const Operands &operands) const;
+
+private:
   /// The depthwise convolution `conv`, and its expansion if it `expands`.
   mlir::FailureOr<DepthwiseLayers> readDepthwise(mlir::Operation *conv,
                                                  bool expands) const;
-
-private:
   /// Without `isStored`, the layer's input has no buffer.
   mlir::FailureOr<Gemm> readAlone(mlir::Operation *layer, bool isStored) const;
-  mlir::FailureOr<InnerLayer> readInner(mlir::Operation *layer,
-                                        bool isStored) const;
+  mlir::FailureOr<InnerLayer> asInner(mlir::Operation *layer,
+                                      mlir::FailureOr<Gemm> gemm) const;
 };
 
 } // namespace qfuse::cuda

@@ -248,18 +248,17 @@ private:
   Tile tile{};
 };
 
-class DepthwiseTask final : public Task {
+class FusedTask final : public Task {
 public:
-  DepthwiseTask(kernel::TaskOp op, const Architecture &architecture)
+  FusedTask(kernel::TaskOp op, const Architecture &architecture)
       : Task(op, architecture) {}
 
   LogicalResult read(const LayerReader &reader) {
-    FailureOr<DepthwiseLayers> layers = reader.readDepthwise(kernel, true);
-    if (failed(layers))
+    auto found = reader.readFused(kernel, operands);
+    if (failed(found))
       return failure();
-    layers->depthwise.operands.outputs = operands.outputs;
-    depthwise = DepthwiseKernel::get(std::move(*layers), architecture);
-    if (!depthwise)
+    fused = std::move(*found);
+    if (!fused)
       return op.emitError("its kernel cannot compute the ones before it");
     return success();
   }
@@ -268,21 +267,21 @@ public:
     return {.family = "conv", .onTensorCores = true};
   }
   Size getSize() const override {
-    return {depthwise->countBlocks(), blockThreads};
+    return {fused->countBlocks(), fused->countThreads()};
   }
   double estimate() const override {
-    return withDram(depthwise->estimate(), countBytes(), 0, architecture);
+    return withDram(fused->estimate(), countBytes(), 0, architecture);
   }
   SmallVector<View> createWorkspace(Program &program) const override {
-    return {program.addBytes(depthwise->pack())};
+    return {program.addBytes(fused->pack())};
   }
   int64_t emit(Emitter &emitter, ArrayRef<View> workspace) const override {
-    depthwise->emit(emitter, workspace.front());
-    return depthwise->countBlocks();
+    fused->emit(emitter, workspace.front());
+    return fused->countBlocks();
   }
 
 private:
-  std::optional<DepthwiseKernel> depthwise;
+  std::unique_ptr<FusedKernel> fused;
 };
 } // namespace
 
@@ -326,8 +325,8 @@ std::unique_ptr<Task> Task::read(kernel::TaskOp op,
       return std::make_unique<AttentionTask>(op, chooser.architecture, scores,
                                              softmax);
   LayerReader reader{getOperandView, getOperands, chooser.architecture};
-  if (followsConv && isDepthwise(last)) {
-    auto task = std::make_unique<DepthwiseTask>(op, chooser.architecture);
+  if (followsConv && endsFusedKernel(last)) {
+    auto task = std::make_unique<FusedTask>(op, chooser.architecture);
     return succeeded(task->read(reader)) ? std::move(task) : nullptr;
   }
   FailureOr<Gemm> gemm = readGemm(op, last, reader);

@@ -209,8 +209,8 @@ Expected<Report> Job::run(ArrayRef<std::string> denied, User use,
   options.calibration = &calibration;
   options.keep.append(denied.begin(), denied.end());
   options.keep.append(alwaysDenied.begin(), alwaysDenied.end());
-  // Only ONNX Runtime has a kernel for int8 weights with a float input.
-  for (StringRef id : denied)
+  // Other runtimes build an engine, whose size the file does not decide.
+  for (StringRef id : ArrayRef(options.keep).drop_front(pipeline.keep.size()))
     if (!precision && traits.isOnnxRuntime && pipeline.config.empty() &&
         id.consume_front("quantize-layer:"))
       options.weightsAlone.push_back(id.str());

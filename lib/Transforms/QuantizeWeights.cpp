@@ -180,17 +180,29 @@ void WeightQuantizer::quantizeTiedHead(MatMulOp layer) {
   setBlocks(layer, roundToNearest(matrix, format), matrix.depth);
 }
 
+/// ONNX Runtime would fuse a dequantize into a kernel that rounds the input,
+/// which this layer cannot bear. A cast and a product it folds as it loads.
 void WeightQuantizer::quantizeWeightAlone(MatMulOp layer) {
   constexpr int64_t leastElements = 1 << 16;
   if (layer.getWeight().getType().getNumElements() < leastElements ||
       !editor.ledger.propose(EditKind::Requantizing,
                              {"quantize-weight", layer, {layer}},
-                             "its input stays float, and its weight is " +
+                             "it runs in float, and its weight is stored as " +
                                  describe(precision.weights)))
     return;
   WeightMatrix matrix = readMatrix(layer);
   setBlocks(layer, getRounded(layer, matrix, precision.weights, fitted),
             matrix.depth);
+  auto blocks = layer.getWeight().getDefiningOp<DequantizeBlocksOp>();
+  ImplicitLocOpBuilder builder(blocks.getLoc(), blocks);
+  auto steps = MathOp::create(builder, blocks.getType(), MathKind::Cast,
+                              blocks.getCodes());
+  auto floats =
+      MulOp::create(builder, blocks.getType(), steps, blocks.getScales());
+  setIds(steps, deriveId(blocks, "_steps"));
+  setIds(floats, getId(blocks));
+  blocks.replaceAllUsesWith(floats.getResult());
+  blocks.erase();
 }
 
 namespace {
@@ -215,6 +227,9 @@ struct QuantizeWeights final
         LowPrecisionLayers::find(editor.block, *precision, *exclusions);
     WeightQuantizer quantizer(editor, known, *precision);
     if (!only.empty()) {
+      if (weights != "int8" || activations != "float" || blockSize != 0)
+        return emitError(location, "`only` needs int8 weights without blocks, "
+                                   "and float activations");
       llvm::StringSet<> ids(llvm::from_range, only);
       for (ArrayRef<MatMulOp> group : llvm::make_second_range(layers.products))
         for (MatMulOp layer : group)

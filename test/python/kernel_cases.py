@@ -227,6 +227,23 @@ def bottlenecks(m):
 
 
 @case(seeds=2, options=["--fuse-always"])
+def global_pools(m):
+    """A convolution with a skip, and the average of each of its channels."""
+    for size, channels in (1, between(m, 200, 400)), (3, between(m, 5, 40)), (1, 64):
+        extents = between(m, 1, 9, 2)
+        x = packed(m, m.input((between(m, 1, 3), between(m, 16, 90), *extents), random_grid(m)))
+        skip = packed(m, m.input((x.shape[0], channels, *extents), SIGNED))
+        shape = window((size, size), pads=size // 2)
+
+        def add(x=x, skip=skip, shape=shape):
+            y = m.binary("add", conv(m, x, skip.shape[1], shape), m.dequantize(skip))
+            return m.quantize(y, random_grid(m))
+
+        y = m.group(add)
+        m.output(m.group(lambda y=y: m.quantize(m.average_pool(y), random_grid(m))))
+
+
+@case(seeds=2, options=["--fuse-always"])
 def pooled_stems(m):
     for batch, size, kernel, stride, pool in [
         (1, (48, 64), 7, 2, window((3, 3), 2, pads=1)),
@@ -255,6 +272,7 @@ def prologues(m):
                 return m.quantize(y, random_grid(m))
 
             m.output(packed(m, layer(m, m.group(scale), between(m, 9, 150))))
+    m.output(packed(m, layer(m, layer(m, m.group(scale), 24), 100)))
     for channels in 192, between(m, 16, 400):
         shape = 2, between(m, 1, 40), channels
         x = m.binary("add", m.input(shape), m.input(shape))

@@ -56,7 +56,7 @@ def test_lone_quantize_has_the_bits_of_onnx_runtime():
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
-@pytest.mark.parametrize(("name", "layers"), [("inverted_residuals", 5), ("prologues", 4), ("bottlenecks", 3)])
+@pytest.mark.parametrize(("name", "layers"), [("inverted_residuals", 5), ("prologues", 5), ("bottlenecks", 3)])
 def test_a_fused_block_is_one_launch(simulate, name, layers, arch):
     names = [launch["name"] for launch in simulate(f"{name}-32x64x64", arch)[1]]
     assert sum(name.startswith("conv") for name in names) == layers
@@ -73,3 +73,8 @@ def test_a_block_sweeps_over_its_columns(simulate, tile, arch):
 def test_a_stem_takes_the_maxima_of_its_sums(simulate):
     launches = simulate("pooled_stems-0", "sm_90")[1]
     assert not any(launch["name"].startswith("conv_128x") for launch in launches)
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+def test_a_global_pool_takes_no_launch(simulate, arch):
+    assert not any("avg_pool" in launch["name"] for launch in simulate("global_pools-0", arch)[1])

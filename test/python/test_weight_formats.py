@@ -298,7 +298,7 @@ def test_a_layer_that_the_budget_leaves_a_float_input_keeps_an_int8_weight(tmp_p
     # One large token leaves the others few codes, in any order of the channels.
     x = normal(3, 16, 8, 256) * np.float32([1, 1, 1, 1, 1, 1, 1, 8])[:, None]
     data = {"x": np.sign(x) * np.abs(x) ** 2.5, "calm": np.float32(np.sign(normal(4, 16, 8, 256)))}
-    result = quantize(model, tmp_path, data, max_error=0.03)
+    result = quantize(model, tmp_path, data, max_error=0.02)
     assert (result.subjects("quantize-layer"), result.subjects("quantize-weight")) == ({"z"}, {"y"})
     assert result.path.stat().st_size < 2.2 * 256 * 256
     kept = quantize(model, tmp_path, data, keep="quantize-layer:y")

@@ -155,9 +155,11 @@ def QuantizeWeightsPass : QFuse_PlacingPass<"quantize-weights", [
     hands it the codes of GPTQ and the factors of AWQ, which need samples. See
     [Low precision](low-precision.md).
 
-    If `narrow-weight` is denied for a layer, its weight is int8. With `only`, the rule
-    is `quantize-weight`, and weights of under 65,536 elements stay float. The error
-    budget uses that for layers whose inputs must stay float.
+    If `narrow-weight` is denied for a layer, its weight is int8.
+
+    With `only`, the rule is `quantize-weight`. The layers then stay float, and only the
+    file shrinks: a weight of 65,536 elements or more becomes a cast of int8 codes times
+    their scales. The error budget uses that for the layers that it leaves in float.
 
     | Rule | Kind |
     |---|---|

@@ -3,6 +3,7 @@
 #include "Filter.h"
 
 #include "qfuse/Dialect/Constants.h"
+#include "qfuse/Dialect/LowPrecision.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -33,7 +34,10 @@ static void forEachWeight(const Filter &filter, const ColumnLayout &layout,
 
 static void setFloats(Gemm &gemm, const Filter &filter,
                       const ColumnLayout &layout) {
-  std::vector<float> floats = *readFloats(filter.constant);
+  Operation *source = filter.constant.getDefiningOp();
+  std::vector<float> floats = isLowPrecisionWeight(source)
+                                  ? *readLowPrecision(source)
+                                  : *readFloats(filter.constant);
   auto type = cast<FloatType>(gemm.weightElement);
   int64_t size = type.getWidth() / 8;
   forEachWeight(filter, layout, gemm.getDepth() / size,

@@ -271,7 +271,11 @@ FailureOr<Gemm> Gemm::get(kernel::MatMulOp op, const View &input,
   gemm.columns = filter.outputs.extent;
   if (failed(checkSize(op, gemm)))
     return failure();
-  if (auto blocks = op.getWeight().getDefiningOp<DequantizeBlocksOp>())
+  // Without tensor cores, unpacking costs more than many rows gain by it.
+  constexpr int64_t maxFloatRows = 32;
+  if (auto blocks = op.getWeight().getDefiningOp<DequantizeBlocksOp>();
+      blocks && (gemm.usesTensorCores() || (gemm.getRows() <= maxFloatRows &&
+                                            gemm.granule == chunkBytes)))
     gemm.blockWeights.emplace(blocks, gemm.inputElement);
   else
     setWeights(gemm, filter, {});

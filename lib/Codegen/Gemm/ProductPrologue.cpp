@@ -90,11 +90,8 @@ ProductPrologue::ProductPrologue(InnerLayer given,
   auto estimate = [&](const Tile &tile) {
     return estimateCost(tile, layer.gemm, layer.operands, architecture);
   };
-  for (Tile tile : findTiles(layer.gemm, layer.operands, architecture)) {
-    // With a word for each lane, the eight rows of a store cover all banks.
-    tile.runWidth = 4;
-    if (tile.columns < layer.operands.getColumns() || tile.splits > 1 ||
-        (tile.depthWarps > 1 && tile.columnWarps > 1))
+  for (const Tile &tile : findInnerTiles(layer, architecture)) {
+    if (tile.columns < layer.operands.getColumns())
       continue;
     auto [best, isNew] =
         tiles.try_emplace({tile.rows, tile.getThreads()}, tile);

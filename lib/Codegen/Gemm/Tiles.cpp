@@ -155,7 +155,7 @@ static bool fitsRegisters(const Tile &tile, const Gemm &gemm,
     return false;
   // Each column takes eight unpacked floats.
   if (gemm.blockWeights && !gemm.usesTensorCores() &&
-      tile.getWarpColumns() > 32)
+      tile.getWarpColumns() > 16)
     return false;
   // Few sums are left after a pool.
   if (gemm.pool)
@@ -304,12 +304,25 @@ static std::optional<Tile> adapt(Tile tile, const Gemm &gemm,
   return tile;
 }
 
-std::vector<Tile> cuda::findTiles(const Gemm &gemm, const Operands &operands,
-                                  const Architecture &architecture) {
+static std::vector<Tile> findTiles(const Gemm &gemm, const Operands &operands,
+                                   const Architecture &architecture) {
   std::vector<Tile> tiles;
   for (const Tile &candidate : getAllTiles())
     if (auto tile = adapt(candidate, gemm, operands, architecture))
       tiles.push_back(*tile);
+  return tiles;
+}
+
+std::vector<Tile> cuda::findInnerTiles(const InnerLayer &layer,
+                                       const Architecture &architecture) {
+  std::vector<Tile> tiles = findTiles(layer.gemm, layer.operands, architecture);
+  std::erase_if(tiles, [](const Tile &tile) {
+    return tile.splits > 1 || tile.sweeps ||
+           (tile.depthWarps > 1 && tile.columnWarps > 1);
+  });
+  // With a word for each lane, the eight rows of a store cover all banks.
+  for (Tile &tile : tiles)
+    tile.runWidth = 4;
   return tiles;
 }
 

@@ -83,9 +83,10 @@ struct Tiling {
   int64_t blocks;
 };
 
-/// All tiles that can run `gemm`, as they would. They have no `runWidth` yet.
-std::vector<Tile> findTiles(const Gemm &gemm, const Operands &operands,
-                            const Architecture &architecture);
+/// All tiles that can run `layer` and leave its codes in shared memory, in rows
+/// of `ResidentRows::getPitch`.
+std::vector<Tile> findInnerTiles(const InnerLayer &layer,
+                                 const Architecture &architecture);
 
 /// The bytes of B in one step.
 int64_t getWeightBytes(const Tile &tile, const Gemm &gemm);

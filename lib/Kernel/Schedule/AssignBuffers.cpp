@@ -67,9 +67,10 @@ TaskBuilder BufferAssigner::startTask(Operation *op) {
         getExtents(extra.getType()) == shape)
       inputs.push_back(tensors.getView(extra));
   TaskBuilder task = tensors.place(op, getChannelAxis(kernel), inputs);
-  tensors.readExtraInputs(task, kernel, task.axis,
-                          (isLayer(op) && hasPackedWeight(op)) ||
-                              computesInput(op));
+  tensors.readExtraInputs(
+      task, kernel, task.axis,
+      (isLayer(op) && hasPackedWeight(op)) ||
+          (isa<kernel::MaxPoolOp>(op) && computesInput(op)));
   return task;
 }
 

@@ -99,6 +99,16 @@ static Operation *getExpansion(Operation *op) {
              : nullptr;
 }
 
+/// Whether `op` adds up the codes of each image, and nothing else.
+static bool isGlobalPool(Operation *op) {
+  auto pool = dyn_cast<kernel::SumPoolOp>(op);
+  return pool && Grid::of(pool.getInput()) &&
+         pool.getWindow().getKernel() ==
+             pool.getInput().getType().getShape().drop_front(2) &&
+         llvm::all_of(pool.getWindow().getPads(),
+                      [](int64_t pad) { return pad == 0; });
+}
+
 /// The kernels that `op` could compute, from the nearest on.
 static SmallVector<Operation *, 2> findCandidates(Operation *op) {
   Operation *producer = getPrivateProducer(op);
@@ -108,7 +118,9 @@ static SmallVector<Operation *, 2> findCandidates(Operation *op) {
         hasRisingEpilogue(conv))
       return {conv};
   }
-  if (getExpansion(op))
+  if (getExpansion(op) ||
+      (isGlobalPool(op) && isa_and_present<kernel::ConvOp>(producer) &&
+       readsChunks(producer)))
     return {producer};
   if (!producer || !isPointwise(op))
     return {};
@@ -118,12 +130,16 @@ static SmallVector<Operation *, 2> findCandidates(Operation *op) {
     return {};
   if (Operation *expansion = getExpansion(producer))
     return {producer, expansion};
+  if (isDepthwise(producer))
+    return {producer};
   // A block of any other layer has all its channels.
   constexpr int64_t maxChannels = 256;
-  Extents shape = getExtents(op->getOperand(0).getType());
-  return SmallVector<Operation *, 2>(isDepthwise(producer) ||
-                                         shape[getInnerAxis(op)] <= maxChannels,
-                                     producer);
+  if (getExtents(op->getOperand(0).getType())[getInnerAxis(op)] > maxChannels)
+    return {};
+  Operation *map = getPrivateProducer(producer);
+  if (map && isPointwise(producer) && makesRows(map, producer))
+    return {producer, map};
+  return {producer};
 }
 
 namespace {

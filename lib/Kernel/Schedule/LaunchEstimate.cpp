@@ -52,8 +52,8 @@ static double countBytes(ArrayRef<Operation *> kernels) {
 static double estimateSweep(Operation *op, double bytes,
                             const Architecture &architecture) {
   double instructions = countInstructions(op);
-  if (auto pool = dyn_cast<kernel::MaxPoolOp>(op))
-    instructions += llvm::product_of(pool.getWindow().getKernel());
+  if (auto window = op->getAttrOfType<WindowAttr>("window"))
+    instructions += llvm::product_of(window.getKernel());
   return estimateSweep(
       bytes,
       cast<ShapedType>(op->getResult(0).getType()).getNumElements() *
@@ -66,20 +66,18 @@ static FailureOr<double> estimateLayer(ArrayRef<Operation *> kernels,
                                        const Architecture &architecture) {
   Operation *op = kernels.front();
   LayerReader reader{sketchView, sketchOperands, architecture};
-  if (kernels.size() > 1 && isDepthwise(op)) {
-    FailureOr<DepthwiseLayers> layers = reader.readDepthwise(op, true);
-    if (failed(layers))
+  unsigned axis = *getChannelAxis(cast<kernel::KernelOpInterface>(op));
+  if (kernels.size() > 1 && endsFusedKernel(op)) {
+    auto kernel = reader.readFused(op, sketchOperands(op, axis));
+    if (failed(kernel))
       return failure();
-    std::optional kernel =
-        DepthwiseKernel::get(std::move(*layers), architecture);
-    return kernel ? kernel->estimate() : INFINITY;
+    return *kernel ? (*kernel)->estimate() : INFINITY;
   }
   FailureOr<Gemm> gemm = reader.read(op, kernels.size() - 1);
   if (failed(gemm))
     return failure();
   if (kernels.size() > 1 && !gemm->computesRows())
     return INFINITY;
-  unsigned axis = *getChannelAxis(cast<kernel::KernelOpInterface>(op));
   // A pool will take over the epilogue of its convolution.
   Operands operands = sketchOperands(gemm->pool ? kernels[1] : op, axis);
   operands.outputs = sketchOperands(op, axis).outputs;

@@ -193,3 +193,44 @@ func.func @falling_epilogue(%x: tensor<1x3x64x64xf32>) -> tensor<1x16x16x16xf32>
   }
   return %2 : tensor<1x16x16x16xf32>
 }
+
+// -----
+
+// One block has a whole image.
+!q = !quant.uniform<i8:f32, 0.5>
+!image = tensor<1x64x7x7x!q>
+
+// CHECK-LABEL: func @global_pool
+// CHECK:         groups 1 {qkernel.inner}
+func.func @global_pool(%x: !image) -> tensor<1x64x1x1xi32> {
+  %w = qfuse.constant dense<1> : tensor<64x64x1x1xi8> as tensor<64x64x1x1x!q>
+  %0 = qkernel.conv %x, %w window <[1, 1]> groups 1 : (!image, tensor<64x64x1x1x!q>) -> !image {
+  ^bb0(%sum: i32):
+    qkernel.yield %sum : i32
+  }
+  %1 = qkernel.sum_pool %0 window <[7, 7]> : (!image) -> tensor<1x64x1x1xi32> {
+  ^bb0(%sum: i32):
+    qkernel.yield %sum : i32
+  }
+  return %1 : tensor<1x64x1x1xi32>
+}
+
+// -----
+
+// No block has so many pixels.
+!q = !quant.uniform<i8:f32, 0.5>
+!image = tensor<1x64x28x28x!q>
+
+// CHECK-LABEL: func @large_image
+func.func @large_image(%x: !image) -> tensor<1x64x1x1xi32> {
+  %w = qfuse.constant dense<1> : tensor<64x64x1x1xi8> as tensor<64x64x1x1x!q>
+  %0 = qkernel.conv %x, %w window <[1, 1]> groups 1 : (!image, tensor<64x64x1x1x!q>) -> !image {
+  ^bb0(%sum: i32):
+    qkernel.yield %sum : i32
+  }
+  %1 = qkernel.sum_pool %0 window <[28, 28]> : (!image) -> tensor<1x64x1x1xi32> {
+  ^bb0(%sum: i32):
+    qkernel.yield %sum : i32
+  }
+  return %1 : tensor<1x64x1x1xi32>
+}

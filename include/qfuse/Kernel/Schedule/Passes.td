@@ -24,7 +24,7 @@ def FuseBlocksPass : SchedulePass<"qkernel-fuse-blocks"> {
     Such a kernel gets the attribute `qkernel.inner`, and its result is never stored. A
     first layer always takes in the map before it. The cost model decides the rest. A 1x1
     layer may take in a map, a norm or a layer, a depthwise convolution its expansion,
-    and a max pool the first layer. That layer's epilogue then moves behind the pool.
+    a global pool a convolution, and a max pool the first layer. That layer's epilogue then moves behind the pool.
   }];
   let options = [
     ArchOption,

@@ -135,7 +135,8 @@ def main() -> None:
     for float16 in False, True:
         shapes = {name: array.shape for name, array in feeds[0].items()}
         report = qfuse.compile(int4, engine, input_shapes=shapes, float16=float16)
-        print(f"float16={float16}: {len(report.launches)} launches,", engine.stat().st_size, "bytes")
+        megabytes = engine.stat().st_size / 1e6
+        print(f"float16={float16}: {len(report.launches)} launches, {megabytes:.0f} MB")
         for feed in feeds:
             wanted = session.run(["logits"], feed)[0].ravel()
             found = qfuse.run(engine, feed, device="sim", profile=profile).outputs["logits"].ravel()

@@ -31,28 +31,11 @@ METHODS = {
     "fp8": QFUSE + "--weights fp8 --keep quantize-attention",
     "fp8-attention": QFUSE + "--weights fp8",
     "int8-static": QFUSE,
-    "onnxruntime": __file__ + " {model} {data} --methods onnxruntime --peer {output}",
-    "modelopt": __file__ + " {model} {data} --methods modelopt --peer {output}",
+    "onnxruntime": __file__ + " {model} {data} --peer {output}",
 }
 
 
-def run_modelopt(model: Path, data: Path, output: Path) -> None:
-    """NVIDIA's AWQ in TensorRT's form, with blocks of 64. It needs `nvidia-modelopt[onnx]`."""
-    from modelopt.onnx.quantization import quantize
-
-    quantize(
-        str(model),
-        quantize_mode="int4",
-        calibration_data={"input_ids": np.load(data)["input_ids"][:12]},
-        calibration_method="awq_lite",
-        calibration_eps=["cpu"],
-        block_size=64,
-        nodes_to_exclude=[".*lm_head.*"],
-        output_path=str(output),
-    )
-
-
-def run_onnxruntime(model: Path, output: Path) -> None:
+def run_peer(model: Path, output: Path) -> None:
     """ONNX Runtime's own int4, in blocks of 32 with zero points."""
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -99,10 +82,8 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.peer and args.methods == ["modelopt"]:
-        return run_modelopt(args.model, args.data, args.peer)
     if args.peer:
-        return run_onnxruntime(args.model, args.peer)
+        return run_peer(args.model, args.peer)
 
     with TemporaryDirectory() as scratch:
         # A child starts out with its parent's peak memory, so all run before any model is loaded.

@@ -82,7 +82,9 @@ def estimate_launch(launch: list[Kernel], weights_stay: bool) -> Estimate:
     missed = data * min(1, max(0, data / CACHE_BYTES - 1))
     dram = (missed + (not weights_stay) * sum(kernel.weights for kernel in launch)) / DRAM_RATE
     overlapped = max(max(busy.values()) + exposed, longest, dram + latency)
-    return Estimate(LAUNCH_GAP + (max(lockstep, overlapped) + overlapped) / 2, busy | {"dram": dram})
+    return Estimate(
+        LAUNCH_GAP + (max(lockstep, overlapped) + overlapped) / 2, busy | {"dram": dram}
+    )
 
 
 def estimate(launches: list[list[Kernel]], copies: int = 1) -> list[Estimate]:

@@ -75,7 +75,9 @@ def find_trips(kernel: str) -> list[int]:
 
 def drop_zero_fill(kernel: Kernel) -> None:
     """Copies past the last row or the depth move nothing. Those of padding still count."""
-    problem = re.match(r"(?:weights|views|patch)\d+-\d+x(\d+)x\d+-(\d+)x(\d+)x(\d+)", kernel.problem)
+    problem = re.match(
+        r"(?:weights|views|patch)\d+-\d+x(\d+)x\d+-(\d+)x(\d+)x(\d+)", kernel.problem
+    )
     if not problem:
         return
     all_rows, *depth = map(int, problem.groups())

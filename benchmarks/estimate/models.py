@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 import qfuse
-from benchmarks import make_models
+
+from .. import make_models
 
 BERT_TOKENS, BERT_WIDTH = 384, 768
 NAMES = [

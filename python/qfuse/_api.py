@@ -159,7 +159,9 @@ def quantize(
     )
     host = Host(data, progress)
     if is_engine:
-        return _write_engine(model, output, pipeline, host, report, arch, input_shapes, float16, pixels)
+        return _write_engine(
+            model, output, pipeline, host, report, arch, input_shapes, float16, pixels
+        )
     return _write_model(model, output, pipeline, host, report, encodings, encodings_version)
 
 
@@ -325,7 +327,16 @@ def _write_engine(
         protected = [path, tuning_cache, *pipeline.files, *_list_sources(path, host.data)]
         with writing([output, report], protected) as (draft, listing), host:
             text = _core.compile(
-                path, draft, pipeline, host, arch, _find_ptxas(), shapes, float16, *figures, tuning_cache
+                path,
+                draft,
+                pipeline,
+                host,
+                arch,
+                _find_ptxas(),
+                shapes,
+                float16,
+                *figures,
+                tuning_cache,
             )
             if report is not None:
                 write_text(listing, text)

@@ -182,7 +182,11 @@ def _diff(args: argparse.Namespace) -> None:
 def _compile(args: argparse.Namespace) -> None:
     options = _options(args, "arch", "exact", "float16") | {"tune": args.tuning_cache or args.tune}
     report = qfuse.compile(
-        args.model, args.output, input_shapes=_group_shapes(args.input_shape), pixels=_pixels(args), **options
+        args.model,
+        args.output,
+        input_shapes=_group_shapes(args.input_shape),
+        pixels=_pixels(args),
+        **options,
     )
     _print_report(report, args)
     if report.after.float_anchors == report.after.anchors > 0:

@@ -170,7 +170,10 @@ def signed_layer(m, x, channels, shape=None, groups=1):
     )
 
 
-@case(tiles=["16x32x128", "32x64x64", "64x64x64", "128x32x64", "64x64x128w8"], options=["--fuse-always"])
+@case(
+    tiles=["16x32x128", "32x64x64", "64x64x64", "128x32x64", "64x64x128w8"],
+    options=["--fuse-always"],
+)
 def inverted_residuals(m):
     def add(channels, hidden, shape, extents=None):
         extents = extents or between(m, 5, 22, 2)
@@ -207,7 +210,10 @@ def expansions(m):
         m.output(*m.group(both))
 
 
-@case(tiles=["32x64x64", "32x64x64s", "64x64x64s", "128x128x128s", "64x256x64w8s", "32x32x128"], options=["--fuse-always"])
+@case(
+    tiles=["32x64x64", "32x64x64s", "64x64x64s", "128x128x128s", "64x256x64w8s", "32x32x128"],
+    options=["--fuse-always"],
+)
 def bottlenecks(m):
     """A layer with few channels, and the 1x1 layer that alone reads it."""
     for channels, hidden, outputs, shape in [
@@ -230,8 +236,8 @@ def bottlenecks(m):
 def global_pools(m):
     """A convolution with a skip, and the average of each of its channels."""
     for size, channels in (1, between(m, 200, 400)), (3, between(m, 5, 40)), (1, 64):
-        extents = between(m, 1, 9, 2)
-        x = packed(m, m.input((between(m, 1, 3), between(m, 16, 90), *extents), random_grid(m)))
+        extents = between(m, 1, 9, 2) if size == 1 else (7, 8)
+        x = packed(m, m.input((between(m, 2, 3), between(m, 16, 90), *extents), random_grid(m)))
         skip = packed(m, m.input((x.shape[0], channels, *extents), SIGNED))
         shape = window((size, size), pads=size // 2)
 
@@ -258,7 +264,10 @@ def pooled_stems(m):
         m.output(packed(m, m.max_pool(signed_layer(m, x, pick(m, 24, 64), shape), pool)))
 
 
-@case(tiles=["16x32x128", "32x64x64", "64x64x64", "64x64x128w8", "32x64x64s"], options=["--fuse-always"])
+@case(
+    tiles=["16x32x128", "32x64x64", "64x64x64", "64x64x128w8", "32x64x64s"],
+    options=["--fuse-always"],
+)
 def prologues(m):
     """A map or a norm, and the layer that alone reads it."""
     for channels in 128, between(m, 16, 300):

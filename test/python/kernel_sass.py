@@ -17,6 +17,8 @@ class Kernel:
     local_bytes: int
     # How often each opcode occurs in the loop that holds the tensor-core instructions.
     loop: collections.Counter
+    # The opcodes after the last of those.
+    epilogue: list
 
     @property
     def others_per_imma(self):
@@ -40,13 +42,18 @@ def find_main_loop(sass):
             target = re.search(r"BRA.*`\((.*)\)", line)
             if target and target[1] in labels:
                 loops.append(collections.Counter(opcodes[labels[target[1]] :]))
-    if not any(loop["IMMA"] for loop in loops) and "IMMA" in opcodes:
+    if not any(loop["IMMA"] for loop in loops) and "IMMA" in opcodes and opcodes.count("BAR") > 3:
         # A short sum is unrolled whole. Its steady state lasts for as long as steps start
         # copies; the steps after that would flatter the count.
         last_copy = len(opcodes) - opcodes[::-1].index("LDGSTS")
         barriers = [i for i in range(last_copy) if opcodes[i] == "BAR"]
         return collections.Counter(opcodes[barriers[1] : opcodes.index("BAR", last_copy)])
     return max(loops, key=lambda loop: loop["IMMA"])
+
+
+def find_epilogue(sass):
+    after = sass.rpartition("IMMA")[2].rpartition("EXIT")[0]
+    return re.findall(r"(?m)^\s+/\*\w+\*/\s+(?:@\S+ )?(\w+)", after)
 
 
 def assemble(ptx, arch, folder, disassemble=False):
@@ -66,7 +73,13 @@ def assemble(ptx, arch, folder, disassemble=False):
         sections.update(zip(parts[1::2], parts[2::2], strict=True))
     pattern = r"(?s)entry function '(\w+)'.*?(\d+) bytes stack frame.*?Used (\d+) registers"
     return {
-        name: Kernel(name, int(registers), int(stack), find_main_loop(sections[name]))
+        name: Kernel(
+            name,
+            int(registers),
+            int(stack),
+            find_main_loop(sections[name]),
+            find_epilogue(sections[name]),
+        )
         for name, stack, registers in re.findall(pattern, log)
     }
 

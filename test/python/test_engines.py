@@ -391,7 +391,11 @@ def test_an_engine_takes_pixels_at_no_launch(options, mean, std, tmp_path):
 
 @pytest.mark.parametrize(
     ("pixels", "message"),
-    [("bright", "pixels must be imagenet"), ((128, 64), "from 0 to 1"), (([0, 0], 1), "3 channels")],
+    [
+        ("bright", "pixels must be imagenet"),
+        ((128, 64), "from 0 to 1"),
+        (([0, 0], 1), "3 channels"),
+    ],
 )
 def test_wrong_figures_for_pixels(pixels, message, tmp_path):
     with pytest.raises(qfuse.Error, match=message):

@@ -56,7 +56,9 @@ def test_lone_quantize_has_the_bits_of_onnx_runtime():
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
-@pytest.mark.parametrize(("name", "layers"), [("inverted_residuals", 5), ("prologues", 5), ("bottlenecks", 3)])
+@pytest.mark.parametrize(
+    ("name", "layers"), [("inverted_residuals", 5), ("prologues", 5), ("bottlenecks", 3)]
+)
 def test_a_fused_block_is_one_launch(simulate, name, layers, arch):
     names = [launch["name"] for launch in simulate(f"{name}-32x64x64", arch)[1]]
     assert sum(name.startswith("conv") for name in names) == layers

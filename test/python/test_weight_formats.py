@@ -263,7 +263,9 @@ def test_moments_of_shards_add_up_to_those_of_all_samples(tmp_path):
 
 
 def test_moments_of_version_1_are_read_and_written(tmp_path):
-    model = parse("(float[N, 16] x) => (float[N, 16] y) { y = MatMul(x, w) }", w=np.float32(np.eye(16)))
+    model = parse(
+        "(float[N, 16] x) => (float[N, 16] y) { y = MatMul(x, w) }", w=np.float32(np.eye(16))
+    )
     x = np.float32(np.arange(48).reshape(3, 16) % 7 - 3)
     frozen = Path(__file__).parent / "Inputs" / "moments-v1.safetensors"
     data = write_moments(model, x, tmp_path / "m.safetensors").read_bytes()

@@ -32,7 +32,8 @@ bool HaloLayout::accepts(const Gemm &gemm) {
     return along.stride <= 2 && getRadius(along) <= rowGap &&
            divideCeilSigned(along.extent, along.stride) == along.count;
   };
-  return gemm.usesTensorCores() && gemm.liveBytes == 0 && !gemm.producer &&
+  return gemm.usesTensorCores() && gemm.liveBytes == 0 &&
+         gemm.products.empty() && !gemm.producer &&
          gemm.granule == chunkBytes && gemm.weightZeroPoints.empty() &&
          llvm::all_of(gemm.windowAxes, keepsExtent) &&
          llvm::any_of(gemm.windowAxes, [](const WindowAxis &along) {

@@ -102,11 +102,16 @@ static Operation *getExpansion(Operation *op) {
 /// Whether `op` adds up the codes of each image, and nothing else.
 static bool isGlobalPool(Operation *op) {
   auto pool = dyn_cast<kernel::SumPoolOp>(op);
-  return pool && Grid::of(pool.getInput()) &&
-         pool.getWindow().getKernel() ==
-             pool.getInput().getType().getShape().drop_front(2) &&
-         llvm::all_of(pool.getWindow().getPads(),
-                      [](int64_t pad) { return pad == 0; });
+  if (!pool || !Grid::of(pool.getInput()))
+    return false;
+  WindowAttr window = pool.getWindow();
+  return llvm::all_of(llvm::seq(window.getRank()), [&](unsigned axis) {
+    int64_t extent = pool.getInput().getType().getDimSize(2 + axis);
+    return window.getKernel()[axis] == extent &&
+           window.getSpan(axis) == extent &&
+           window.getCount(axis, extent) == 1 &&
+           window.getPadding(axis, extent).first == 0;
+  });
 }
 
 /// The kernels that `op` could compute, from the nearest on.

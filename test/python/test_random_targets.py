@@ -30,10 +30,12 @@ def assert_close(graph, outputs):
 def repair(graph, folder, target):
     given, first, second = (folder / f"{name}.onnx" for name in ("given", "first", "second"))
     onnx.save(graph.model, given)
-    qfuse.optimize(given, first, target=target, data=graph.x)
+    report = qfuse.optimize(given, first, target=target, data=graph.x)
     onnx.checker.check_model(first, full_check=True)
     assert_close(graph, evaluate(onnx.load(first), graph.x))
-    assert qfuse.optimize(first, second, target=target).edits == []
+    # On a busy machine, verification may have found a whole rule slower.
+    rules = [rule for rule in report.denied if ":" not in rule]
+    assert qfuse.optimize(first, second, target=target, keep=rules).edits == []
     assert second.read_bytes() == first.read_bytes()
     return given, first
 

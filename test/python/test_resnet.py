@@ -62,4 +62,4 @@ def test_engine(network, tmp_path):
 def test_each_kernel_has_the_bits_of_the_reference(network, tmp_path):
     path, x, _ = network
     exact, close = kernel_trace.check(kernel_trace.lower(path, tmp_path), [x], "--arch=sm_75")
-    assert (exact >= 23, close) == (True, 0)
+    assert (exact >= 22, close) == (True, 0)

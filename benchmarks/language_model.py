@@ -8,7 +8,9 @@ the whole command, verification included.
 """
 
 import argparse
+import json
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -31,11 +33,44 @@ METHODS = {
     "fp8": QFUSE + "--weights fp8 --keep quantize-attention",
     "fp8-attention": QFUSE + "--weights fp8",
     "int8-static": QFUSE,
-    "onnxruntime": __file__ + " {model} {data} --peer {output}",
+    "onnxruntime": __file__ + " {model} {data} --methods onnxruntime --peer {output}",
+    "modelopt": __file__ + " {model} {data} --methods modelopt --peer {output}",
 }
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def run_peer(model: Path, output: Path) -> None:
+def run_modelopt(model: Path, data: Path, output: Path) -> None:
+    """NVIDIA's AWQ in blocks of 64, for SmolLM2. It needs `nvidia-modelopt` and `transformers`.
+
+    It runs in PyTorch. The file then gets the float matrix that each quantized layer applies.
+    """
+    import modelopt.torch.quantization as mtq
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    network = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
+    text = json.dumps(mtq.INT4_AWQ_CFG)
+    assert '"-1": 128' in text, "the size of a block is where it is expected"
+    config = json.loads(text.replace('"-1": 128', '"-1": 64'), object_hook=restore_axes)
+    windows = torch.from_numpy(np.load(data)["input_ids"][:12])
+    graph = onnx.load(model)
+    constants = {tensor.name: tensor for tensor in graph.graph.initializer}
+    with torch.no_grad():
+        mtq.quantize(network, config, lambda each: each.model(windows))
+        for node in graph.graph.node:
+            if found := re.search(r"(model/layers\..*_proj)/MatMul$", node.name):
+                layer = network.get_submodule(found[1].replace("/", "."))
+                constants[node.input[1]].raw_data = (
+                    layer(torch.eye(layer.in_features)).numpy().tobytes()
+                )
+    onnx.save(graph, output)
+
+
+def restore_axes(entries: dict[str, object]) -> dict[str | int, object]:
+    return {-1 if key == "-1" else key: value for key, value in entries.items()}
+
+
+def run_onnxruntime(model: Path, output: Path) -> None:
     """ONNX Runtime's own int4, in blocks of 32 with zero points."""
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -82,8 +117,10 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
+    if args.peer and args.methods == ["modelopt"]:
+        return run_modelopt(args.model, args.data, args.peer)
     if args.peer:
-        return run_peer(args.model, args.peer)
+        return run_onnxruntime(args.model, args.peer)
 
     with TemporaryDirectory() as scratch:
         # A child starts out with its parent's peak memory, so all run before any model is loaded.

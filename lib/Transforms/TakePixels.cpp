@@ -57,7 +57,8 @@ LogicalResult TakePixels::rewrite(FunctionOpInterface model) {
   for (size_t channel : llvm::seq(channels)) {
     double mean = means[channel % means.size()],
            deviation = deviations[channel % deviations.size()];
-    if (!(deviation > 0 && deviation <= 2 && std::abs(mean) <= 1))
+    bool isPlausible = deviation > 0 && deviation <= 2 && std::abs(mean) <= 1;
+    if (!isPlausible)
       return emitError(model.getLoc(),
                        "the mean and the deviation are of pixels from 0 to 1, "
                        "and the deviation must be positive");

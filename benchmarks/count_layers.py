@@ -21,7 +21,7 @@ from cutlass_peer import Convolution, Driver, Kernel, Layer, find_layers
 
 sys.path.append(str(Path(__file__).parents[1] / "test" / "python"))
 import kernel_runs
-from kernel_cases import SIGNED, symmetric_layer
+from kernel_layers import SIGNED, symmetric_layer
 from kernel_model import Model
 
 

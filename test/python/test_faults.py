@@ -252,6 +252,7 @@ def test_the_default_file_compiles_to_as_good_an_engine(tmp_path):
         # A reshape for ONNX Runtime may keep two layers from sharing a launch.
         sweeps = [sum(not each.tensor_cores for each in r.launches) for r in (compiled, direct)]
         assert sweeps[0] <= sweeps[1]
+        assert len(compiled.launches) <= len(direct.launches) + (model is tokens)
         for engine in "direct.qfx", "m.qfx":
             assert measure(model, tmp_path / engine, [{"x": samples[0]}]) < 0.05
 

@@ -6,7 +6,8 @@ import pytest
 
 import kernel_runs
 import kernel_sass
-from kernel_cases import CASES, SIGNED, benchmark_layer, packed, signed_conv
+from kernel_cases import CASES, benchmark_layer
+from kernel_layers import SIGNED, packed, signed_conv
 from kernel_model import Model, window
 from kernel_sass import ARCHITECTURES
 

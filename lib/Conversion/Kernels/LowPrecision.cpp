@@ -125,8 +125,8 @@ static void useFloat8Codes(WeightedOpInterface layer,
   setOuter(weightUse, weight->getCodes(known));
 }
 
-/// A weight of 8-bit codes with a scale for each column as one with a block for
-/// each, if the product cannot sum integers. Else null.
+/// Rewrites a weight of 8-bit codes, with a scale for each column, as one block
+/// for each column. Null for any other weight, or if the input is quantized.
 static DequantizeBlocksOp toBlocks(qfuse::MatMulOp product, Operation *unit) {
   auto weight = getOuter(product.getWeight()).getDefiningOp<DequantizeOp>();
   if (!weight || !isConstant(weight) || weight.getType().getRank() != 2 ||
@@ -160,8 +160,8 @@ static DequantizeBlocksOp toBlocks(qfuse::MatMulOp product, Operation *unit) {
                                     depth);
 }
 
-/// Gives `product`, which is in `unit` or is that, a weight of its own that a
-/// kernel can unpack. Returns that, or null.
+/// Gives `product` a weight of its own that a kernel can unpack, and returns
+/// that weight or null. `unit` is the product's supergroup, or the product.
 static Operation *keepBlocks(qfuse::MatMulOp product, Operation *unit) {
   Value weight = getOuter(product.getWeight());
   bool isTransposed = product.getTransposeWeight();

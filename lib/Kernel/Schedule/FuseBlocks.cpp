@@ -129,8 +129,8 @@ static SmallVector<Operation *, 2> findCandidates(Operation *op) {
     return {producer};
   if (!producer || !isPointwise(op))
     return {};
-  if (makesRows(producer, op))
-    return SmallVector<Operation *, 2>(readsChunks(op), producer);
+  if (readsChunks(op) && makesRows(producer, op))
+    return {producer};
   if (producer->getName() != op->getName() || !readsChunks(producer))
     return {};
   if (Operation *expansion = getExpansion(producer))

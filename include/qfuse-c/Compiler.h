@@ -10,7 +10,8 @@
 extern "C" {
 #endif
 
-/// Adds qfuse's dialects, and the models of upstream's ops.
+/// Adds qfuse's dialects, and the external models that let a quantizer cross
+/// upstream's ops.
 MLIR_CAPI_EXPORTED void qfuseRegisterAllDialects(MlirDialectRegistry registry);
 
 /// Makes the passes and `qfuse-optimize` known to `mlirParsePassPipeline`.
@@ -21,8 +22,8 @@ MLIR_CAPI_EXPORTED void qfuseRegisterAllPasses(void);
 MLIR_CAPI_EXPORTED void qfuseAddOptimizePipeline(MlirOpPassManager manager,
                                                  MlirStringRef target);
 
-/// An edit or a refusal. Its id is `rule:subject`. All that it points to lives
-/// as long as the context.
+/// One entry of the ledger: an edit or a refusal. The entry's id is
+/// `rule:subject`. Its strings live as long as the MLIR context.
 struct QFuseEdit {
   /// "exact", "rounding", "requantizing" or "refused".
   MlirStringRef kind;

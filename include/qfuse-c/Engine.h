@@ -1,4 +1,4 @@
-// Loading and running an engine from C. It needs no MLIR.
+// Loading and running an engine from C, without MLIR.
 
 #ifndef QFUSE_C_ENGINE_H
 #define QFUSE_C_ENGINE_H
@@ -16,17 +16,19 @@ extern "C" {
 /// An engine loaded on a device. Any thread may use it, one at a time.
 struct QFuseEngine;
 
-/// A dense row-major tensor. All that it points to lives as long as its engine.
+/// Describes a dense row-major tensor. The name and the shape live as long as
+/// the engine.
 struct QFuseTensorInfo {
   const char *name;
-  /// As ONNX's TensorProto.DataType numbers it: 1 is float.
+  /// A number of ONNX's `TensorProto.DataType`, such as 1 for float.
   int32_t dataType;
   size_t rank;
   const int64_t *shape;
   size_t bytes;
 };
 
-/// The cause of this thread's last failure, valid until its next.
+/// The message of this thread's last failure. The string is valid until the
+/// thread's next failure.
 const char *qfuseGetLastError(void);
 
 /// `device` is "auto", "gpu" or "sim". `simulator` is the path of libptxsim.so,

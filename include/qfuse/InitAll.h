@@ -1,4 +1,5 @@
-// What a compiler calls to take in qfuse. It links to the library `QFuse`.
+// The entry points for a compiler that embeds qfuse. Link to the library
+// `QFuse`.
 
 #ifndef QFUSE_INITALL_H
 #define QFUSE_INITALL_H
@@ -12,7 +13,8 @@ namespace qfuse {
 
 struct PipelineOptions;
 
-/// Adds the dialects, and the models of upstream's ops.
+/// Adds qfuse's dialects, and the external models that let a quantizer cross
+/// upstream's ops.
 void registerAllDialects(mlir::DialectRegistry &registry);
 
 /// Makes the passes, the pipeline and the conversions that need MLIR alone

@@ -1,4 +1,5 @@
-// The dialect in the terms of a recipe, which are ONNX's.
+// The dialect's ops under their ONNX names, which is how a recipe refers to
+// them.
 
 #ifndef QFUSE_LIB_ANALYSIS_OPTYPES_H
 #define QFUSE_LIB_ANALYSIS_OPTYPES_H
@@ -8,7 +9,8 @@
 
 namespace qfuse {
 
-/// In lower case. An op that was several nodes goes by the last.
+/// The ONNX type of `op`, in lower case. An op that was several nodes has the
+/// type of the last node.
 std::string getOpType(mlir::Operation *op);
 
 /// "weight", "bias" and so on; empty for an operand that is no parameter.
@@ -17,7 +19,8 @@ llvm::StringRef getParameterName(mlir::OpOperand &operand);
 /// Ops that a recipe runs as one, of which only the last result is quantized.
 struct Fused {
   llvm::SmallVector<mlir::Operation *> ops;
-  /// Whether their constants stay float, except for `weight` if there is one.
+  /// Whether the constants of these ops stay float, except for `weight` if
+  /// there is one.
   bool ownsConstants = false;
   mlir::OpOperand *weight = nullptr;
 };

@@ -7,8 +7,9 @@
 
 namespace qfuse::cuda {
 
-/// A word of up to four codes, each saturated to the storage of `element`. For
-/// an 8-bit float, they are floats and are rounded too.
+/// Packs up to four codes into a word, each saturated to the storage of
+/// `element`. If `element` is an 8-bit float, `codes` are floats, and are
+/// rounded too.
 mlir::Value packBytes(Emitter &emitter, llvm::ArrayRef<mlir::Value> codes,
                       mlir::Type element);
 
@@ -24,17 +25,17 @@ mlir::Value packHalves(Emitter &emitter, llvm::ArrayRef<mlir::Value> floats);
 /// are i32 in registers.
 class Accessor {
 public:
-  /// Runs will end at or before `columns`, which may be beyond the view.
+  /// No run may end after column `columns`, which may lie beyond the view.
   Accessor(Emitter &emitter, const View &view, unsigned axis, int64_t columns);
 
-  /// In elements.
+  /// The offset of a row, in elements.
   Int getRowOffset(Int row) const;
 
   /// Columns beyond the view give arbitrary values.
   Values load(Int rowOffset, Int column, int64_t width) const {
     return unpack(fetch(rowOffset, column, width), width);
   }
-  /// The two halves of `load`. Between them a run takes the fewest registers,
+  /// `load` in two steps. Between the steps a run takes the fewest registers,
   /// and nothing waits for it to arrive.
   Values fetch(Int rowOffset, Int column, int64_t width) const;
   Values unpack(llvm::ArrayRef<mlir::Value> fetched, int64_t width) const;

@@ -13,23 +13,25 @@ inline constexpr double l2Latency = 300;
 
 /// The bytes of `view`, with those that it repeats counted once.
 double countBytes(const View &view);
-/// What a thread issues for one element of the kernel `op`, beside its
-/// reduction.
+/// The instructions that a thread issues for one element of the kernel `op`,
+/// without the reduction.
 double countInstructions(mlir::Operation *op);
 
-/// What each multiprocessor gets from L2 in a nanosecond, while `blocks` ask.
+/// The bytes that each multiprocessor gets from L2 in a nanosecond, while so
+/// many `blocks` are reading.
 double getCopyRate(double blocks, const Architecture &architecture);
-/// `time`, slowed down where L2 cannot hold the tensors. Weights are taken to
-/// come from DRAM.
+/// Adds to `time` what DRAM costs if L2 cannot hold the tensors. Weights are
+/// assumed to come from DRAM.
 double withDram(double time, double tensorBytes, double weightBytes,
                 const Architecture &architecture);
-/// A kernel that moves so many bytes and issues so many instructions, over at
+/// The time of a kernel that moves `bytes` and issues `instructions`, on at
 /// most `blocks` multiprocessors.
 double estimateSweep(double bytes, double instructions,
                      const Architecture &architecture,
                      double blocks = INFINITY);
 
-/// Tasks that share a launch overlap as far as multiprocessors are idle.
+/// The time of a launch. Its tasks overlap as far as there are idle
+/// multiprocessors.
 class LaunchCost {
 public:
   explicit LaunchCost(const Architecture &architecture)

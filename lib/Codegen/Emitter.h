@@ -12,10 +12,10 @@ class Emitter;
 using Values = llvm::SmallVector<mlir::Value>;
 
 inline constexpr int64_t warpLanes = 32;
-/// Those of a kernel that does not set `Emitter::threads`.
+/// The threads of a block, unless the kernel sets `Emitter::threads`.
 inline constexpr int64_t blockThreads = 128;
 
-/// What the 32 banks of shared memory serve at once.
+/// The bytes that the 32 banks of shared memory serve at once.
 inline constexpr int64_t allBanksBytes = 128;
 
 /// A word that holds the low byte of `code` four times.
@@ -23,7 +23,7 @@ inline int32_t repeatByte(int32_t code) {
   return static_cast<int32_t>((code & 0xFF) * 0x01010101U);
 }
 
-/// PTX's name for an 8-bit float, and else nothing.
+/// PTX's name for `element` if that is an 8-bit float. Otherwise empty.
 llvm::StringRef getFloat8Name(mlir::Type element);
 
 /// An i32 in a kernel, or a constant, so that index arithmetic reads as
@@ -63,14 +63,15 @@ private:
 /// The offset of the `index`th element of `dimensions` in row-major order.
 Int getOffset(Int index, llvm::ArrayRef<Dimension> dimensions);
 
-/// Conditions are i1 values, in which null stands for true.
+/// Builds the body of one kernel. A condition is an i1 value, and a null
+/// condition stands for true.
 class Emitter : public mlir::ImplicitLocOpBuilder {
 public:
   static constexpr llvm::StringLiteral sharedName = "tiles";
 
-  /// With `startsEarly`, the kernel may start while the launch before it runs.
-  /// The emitter makes it wait ahead of its first access to the arena, so all
-  /// that it does before then overlaps with that launch.
+  /// With `startsEarly`, the kernel may start while the launch before it is
+  /// still running. The emitter puts a wait before the kernel's first access to
+  /// the arena. All work before that access overlaps with the other launch.
   explicit Emitter(mlir::Location location, bool startsEarly = false);
 
   /// A pointer to the first element of `view`, as a new kernel parameter.
@@ -101,8 +102,9 @@ public:
   /// Adds to a float in global memory.
   void addAtomically(mlir::Value pointer, mlir::Value value,
                      mlir::Value condition);
-  /// Up to four adjacent words of global memory, or `fill` unless `condition`.
-  /// With `isFresh`, other blocks of this launch may have written them.
+  /// Loads up to four adjacent words of global memory. If `condition` is false,
+  /// each word is `fill` instead. Set `isFresh` if other blocks of this launch
+  /// may have written the words.
   Values loadWords(mlir::Value pointer, int64_t count, mlir::Value condition,
                    int32_t fill, bool isFresh = false);
   /// Starts a copy of `bytes` from global to shared memory, unless a
@@ -126,12 +128,12 @@ public:
                           llvm::ArrayRef<mlir::Value> a, mlir::Type aElement,
                           llvm::ArrayRef<mlir::Value> b, mlir::Type bElement,
                           llvm::ArrayRef<mlir::Value> sums);
-  /// Ends the block, unless it is the last of `count` to arrive at `counter`.
-  /// That one sees all that the others have stored, and leaves the counter
-  /// zero.
+  /// Ends the block, unless it is the last of `count` blocks to arrive at
+  /// `counter`. The last block sees all that the others have stored, and resets
+  /// the counter.
   void keepLastBlock(mlir::Value counter, int64_t count);
-  /// One PTX instruction without side effects, for those that have no
-  /// op.
+  /// Emits one PTX instruction that has no side effects. Use this where MLIR
+  /// has no op for the instruction.
   mlir::Value instruction(llvm::StringRef opcode, mlir::Type result,
                           mlir::ValueRange operands);
 
@@ -151,9 +153,10 @@ public:
   /// What each parameter points at.
   llvm::SmallVector<View> parameters;
   int64_t sharedBytes = 0;
-  /// Of a block. Set it before `getThread`.
+  /// The threads of a block. Set this before calling `getThread`.
   int64_t threads = blockThreads;
-  /// How many blocks the registers of a multiprocessor must hold, unless 0.
+  /// If not 0, ptxas must use so few registers that a multiprocessor holds this
+  /// many blocks.
   int64_t residentBlocks = 0;
   const bool startsEarly;
   /// As `Architecture::convertsSlowly`.
@@ -163,8 +166,9 @@ private:
   /// Precedes each access to memory. Returns whether a load may take the
   /// non-coherent path, for data that stays the same while the kernel runs.
   bool beginAccess(mlir::Value pointer);
-  /// PTX with side effects, which runs if `condition`. It numbers its
-  /// results first, and they start out as `initial`.
+  /// Emits PTX with side effects, which runs if `condition` holds. `text`
+  /// numbers its results before its operands. The results start out as
+  /// `initial`.
   Values inlinePtx(llvm::StringRef text, Values operands,
                    mlir::Value condition = {},
                    llvm::ArrayRef<mlir::Value> initial = {});

@@ -9,8 +9,8 @@
 
 namespace qfuse::cuda {
 
-/// Integers up to this size become floats, and floats such integers, by an
-/// addition.
+/// An integer up to this magnitude can be converted to or from a float by an
+/// addition, which is faster than `cvt`.
 inline constexpr int64_t maxSmallInteger = 1 << 22;
 
 /// A place where a kernel stores one of its results, which may have several.
@@ -21,12 +21,14 @@ struct Output : View {
 /// What a kernel reads beside its reduction, and what it writes. All views have
 /// one shape.
 struct Operands {
-  /// Null passes the reduction, or else the one extra input, to the one output.
+  /// The scalar ops. If null, the one output gets the reduction, or else the
+  /// one extra input.
   mlir::Block *epilogue = nullptr;
   llvm::SmallVector<View> extras;
-  /// Those of a kernel that another one computes have no buffer.
+  /// The outputs have no buffer if another kernel computes this one on its way.
   llvm::SmallVector<Output> outputs;
-  /// The axis of the columns. No output has channel padding on another.
+  /// The axis that is seen as the columns. No output has channel padding on
+  /// another axis.
   unsigned axis = 0;
 
   /// The extra inputs that are constants with one word per column, by index.
@@ -37,7 +39,7 @@ struct Operands {
   bool isSumSmall = false;
 
   int64_t getRows() const;
-  /// Those that must be written, channel padding included.
+  /// The number of columns that must be written, channel padding included.
   int64_t getColumns() const;
   /// The columns that fill a chunk of the narrowest output.
   int64_t getChunkColumns() const;
@@ -57,9 +59,11 @@ Values emitScalars(
         read = {},
     const Operands &operands = {});
 
+/// Emits a kernel's epilogue, one run of adjacent columns at a time. `Accessor`
+/// defines rows, columns and runs.
 class Epilogue {
 public:
-  /// Runs will end at or before `columns`.
+  /// No run may end after column `columns`.
   Epilogue(Emitter &emitter, const Operands &operands, int64_t columns);
 
   struct Run {

@@ -12,11 +12,11 @@ struct Architecture;
 struct Gemm;
 struct Tile;
 
-/// Each returns the number of blocks.
+/// Each function below returns the number of blocks.
 int64_t emitMap(Emitter &emitter, const Operands &operands);
 int64_t emitPad(Emitter &emitter, const Operands &operands, const View &input,
                 PadOp pad);
-/// There is a table for each axis that has indices.
+/// `tables` has a table of indices for each axis that is gathered.
 int64_t emitGather(Emitter &emitter, const Operands &operands,
                    const View &input, kernel::GatherOp gather,
                    llvm::ArrayRef<View> tables);
@@ -27,14 +27,15 @@ int64_t emitNorm(Emitter &emitter, const Operands &operands, const View &input,
 enum class Reduction { Max, Sum };
 int64_t emitPool(Emitter &emitter, const Operands &operands, const View &input,
                  const WindowAxes &windowAxes, Reduction reduction);
-/// The workspace has the packed weights, if any. Then come the partial sums and
-/// the counters of several splits, or the weights of a prologue.
+/// `workspace` starts with the packed weights, if there are any. For split-K,
+/// the partial sums and the counters follow. With a prologue, its weights
+/// follow.
 int64_t emitGemm(Emitter &emitter, const Operands &operands, const Gemm &gemm,
                  const Tile &tile, const Architecture &architecture,
                  llvm::ArrayRef<View> workspace);
 
-/// The schedule of the kernels without tiles: one run of the outputs to each
-/// thread, or to each team of lanes.
+/// Divides a kernel without tiles among its threads. Each thread, or each team
+/// of lanes, gets one run of the outputs.
 struct Sweep {
   /// Runs are at most `maxWidth` long, and teams have `teamSize` lanes.
   Sweep(Emitter &emitter, const Operands &operands, int64_t maxWidth,

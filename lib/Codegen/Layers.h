@@ -7,7 +7,8 @@
 
 namespace qfuse::cuda {
 
-/// On a kernel that its one reader computes on its way.
+/// Marks an *inner* kernel: one that its only reader computes on its way, so
+/// that its result is never stored.
 inline constexpr llvm::StringLiteral innerAttrName = "qkernel.inner";
 /// Whether `op` has that attribute, and one reader that can compute it.
 bool isInner(mlir::Operation *op);
@@ -22,20 +23,20 @@ inline bool endsFusedKernel(mlir::Operation *last) {
   return isDepthwise(last) || llvm::isa<kernel::SumPoolOp>(last);
 }
 
-/// How a layer and the kernels within it are seen: in a task, or before there
-/// are buffers. The readers report errors on the ops.
+/// Reads a layer with its inner kernels. The callbacks let it work both in a
+/// task and before there are buffers. Errors are reported on the ops.
 struct LayerReader {
   /// The view of an operand whose channels are on an axis.
   llvm::function_ref<View(mlir::Value, unsigned)> getView;
   llvm::function_ref<Operands(mlir::Operation *, unsigned)> getOperands;
   const Architecture &architecture;
 
-  /// `last` is a convolution or a product of constant weights, or a pool behind
-  /// one, and computes the `inner` kernels before it. Where those do not suit,
-  /// the result does not compute its rows.
+  /// `last` is a convolution or a product with constant weights, or a pool
+  /// behind one. It computes the `inner` kernels before it. If those kernels
+  /// are not supported, `computesRows` is false for the result.
   mlir::FailureOr<Gemm> read(mlir::Operation *last, unsigned inner) const;
   /// `last` is a depthwise convolution or a sum pool, and computes the
-  /// convolution before it. Null where they do not suit.
+  /// convolution before it. Returns null if that pair is not supported.
   mlir::FailureOr<std::unique_ptr<FusedKernel>>
   readFused(mlir::Operation *last, const Operands &operands) const;
 

@@ -13,8 +13,8 @@ namespace qfuse::cuda {
 /// row g + 8.
 inline constexpr int64_t mmaRows = 16, mmaColumns = 8, mmaDepth = 32;
 
-/// A is four words of 8-bit integers, 8-bit floats or halves, B is two, and
-/// there are four sums.
+/// One lane holds four words of A, two words of B and four sums. The words hold
+/// 8-bit integers, 8-bit floats or halves.
 class Mma {
 public:
   Mma(Emitter &emitter, const Architecture &architecture, mlir::Type rowElement,
@@ -27,7 +27,8 @@ public:
   /// Adds `a * b` to `sums`.
   void add(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b,
            llvm::MutableArrayRef<mlir::Value> sums) const;
-  /// The same with ones for B or for A, which sums rows or columns of integers.
+  /// Like `add`, with ones in place of B or of A. That sums the rows or the
+  /// columns of an integer matrix.
   void addRows(llvm::ArrayRef<mlir::Value> a,
                llvm::MutableArrayRef<mlir::Value> sums) const {
     add(a, Values(2, emitter.getInt(repeatByte(1))), sums);
@@ -42,9 +43,9 @@ public:
 private:
   Emitter &emitter;
   bool isTuring;
-  /// Ada's FP8 instruction cuts its sums to 13 bits, towards zero. Over a long
-  /// sum of like signs that would lose several percent, so each instruction
-  /// starts from zero and ordinary additions take its results.
+  /// Ada's FP8 instruction truncates its sums to 13 bits. A long sum of terms
+  /// with one sign would lose several percent. So each instruction starts from
+  /// zero, and ordinary additions accumulate its results.
   bool cutsSums;
 };
 

@@ -10,10 +10,10 @@
 namespace qfuse::cuda {
 
 struct LaunchKind {
-  /// Several are joined by "+".
+  /// The kernel's family. Several families are joined by "+".
   std::string family;
-  /// For a matrix product: the name of its tile, and what decides the best
-  /// tile.
+  /// For a matrix product: the name of its tile, and the result of
+  /// `describeProblem`.
   std::string tile, problem;
   bool onTensorCores = false;
   /// In nanoseconds.
@@ -23,16 +23,18 @@ struct LaunchKind {
 /// Adds buffers, constants and launches to a host function.
 class Program {
 public:
-  /// A function on buffers beside `model`, which is to replace it.
+  /// Creates the host function beside `model`. The host function works on
+  /// buffers, and is to replace `model`.
   static mlir::func::FuncOp createHost(mlir::func::FuncOp model);
   explicit Program(mlir::func::FuncOp host);
 
   mlir::func::FuncOp getHost() const { return host; }
-  /// At first, at the end of the host function.
+  /// The builder starts out at the end of the host function.
   mlir::OpBuilder &getBuilder() { return builder; }
   View allocate(mlir::Type tensor, std::optional<unsigned> packed);
   View allocateBytes(int64_t bytes);
-  /// With `isState`, kernels write it too, and must leave it as they found it.
+  /// Adds a constant. With `isState`, kernels may also write it, but must
+  /// restore it before they end.
   View addBytes(llvm::ArrayRef<char> bytes, bool isState = false);
   template <typename T>
   View addConstant(llvm::ArrayRef<T> values, bool isState = false) {
@@ -51,7 +53,7 @@ public:
   /// Returns the row-major `outputs`.
   void finish(llvm::ArrayRef<View> outputs);
 
-  /// Is given the `gpu.module` of each new kernel, and may empty it.
+  /// Called with the `gpu.module` of each new kernel. It may empty that module.
   llvm::function_ref<void(mlir::Operation *)> onKernel;
 
 private:
@@ -61,7 +63,7 @@ private:
   mlir::SymbolRefAttr addKernel(Emitter &emitter, const LaunchKind &kind);
 
   mlir::func::FuncOp host;
-  /// Insert before the host function, and within it.
+  /// `symbols` inserts before the host function, and `builder` within it.
   mlir::ImplicitLocOpBuilder symbols, builder;
   llvm::DenseMap<int64_t, mlir::Value> indices;
   /// Equal constants are kept once, as for the steps of a recurrent layer.

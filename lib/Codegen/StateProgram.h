@@ -1,4 +1,4 @@
-// A program that is no model: kernels on one buffer of bytes.
+// Kernels that work on one buffer of bytes and do not come from a model.
 
 #ifndef QFUSE_LIB_CODEGEN_STATEPROGRAM_H
 #define QFUSE_LIB_CODEGEN_STATEPROGRAM_H

@@ -8,9 +8,10 @@
 
 namespace qfuse::cuda {
 
-/// The views that `op`, which is in a task, reads and writes.
+/// The view that an input of an op in a task stands for.
 View getView(mlir::Value input);
-/// Those of a kernel that is not the task's last have no outputs.
+/// The extra inputs and the outputs of `op`. Only a task's last kernel has
+/// outputs.
 Operands getOperands(mlir::Operation *op, unsigned axis);
 
 /// Each family of kernels is a subclass.
@@ -27,7 +28,8 @@ public:
 
   virtual LaunchKind getKind() const = 0;
   virtual Size getSize() const;
-  /// In nanoseconds, with the GPU to itself and without the launch.
+  /// The task's time in nanoseconds, with the GPU to itself and without the
+  /// launch.
   virtual double estimate() const = 0;
   virtual llvm::SmallVector<View> createWorkspace(Program &) const {
     return {};

@@ -17,7 +17,7 @@ namespace qfuse::cuda {
 
 using Extents = llvm::SmallVector<int64_t, 4>;
 
-/// The widest access to memory, and the alignment of every buffer.
+/// A *chunk* is the widest access to memory, and the alignment of every buffer.
 inline constexpr int64_t chunkBytes = 16;
 
 /// The unit in which global memory moves.
@@ -32,9 +32,9 @@ struct View {
   int64_t offset = 0;
   mlir::Type element;
   Extents shape, strides;
-  /// How far each axis may be accessed. What lies between `shape` and `padded`
-  /// means nothing, but whoever writes the tensor writes that too, so that
-  /// readers can load whole chunks.
+  /// How far each axis may be accessed. The elements between `shape` and
+  /// `padded` are *channel padding*, and mean nothing. The tensor's writer
+  /// writes them too, so that readers can load whole chunks.
   Extents padded;
 
   /// The layout of a new tensor, without a buffer. It is row-major, except that
@@ -52,21 +52,23 @@ struct View {
   /// The bytes from the first element to the end of the last.
   int64_t getSpanBytes() const;
   bool isRowMajor() const;
-  /// Whether it lies among the weights, and not in the arena.
+  /// Whether the view lies among the weights, and not in the arena.
   bool isConstant() const;
   bool isPadded() const { return padded != shape; }
   /// The axis along which elements are adjacent, if there is one.
   std::optional<unsigned> getUnitAxis() const;
   /// Whether `axis` is the only one that may have channel padding.
   bool isPaddedOnlyOn(unsigned axis) const;
-  /// The most elements along `axis`, a power of two up to `limit`, that one
-  /// aligned access can take wherever it starts at a multiple of them.
+  /// The most elements along `axis` that one aligned access can take. The
+  /// result is a power of two up to `limit`, and holds for any access that
+  /// starts at a multiple of it.
   int64_t getAccessWidth(unsigned axis, int64_t limit) const;
 
   /// Only a slice that ends the axis inherits its channel padding.
   View slice(unsigned axis, int64_t begin, int64_t size,
              int64_t step = 1) const;
-  /// The same memory as bytes, of which those of an element are on `axis`.
+  /// The same memory as a view of bytes. The bytes of each element are spread
+  /// along `axis`.
   View asBytes(unsigned axis) const;
   View transpose(llvm::ArrayRef<int64_t> permutation) const;
   View broadcast(llvm::ArrayRef<int64_t> to) const;

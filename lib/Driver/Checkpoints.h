@@ -11,17 +11,18 @@ namespace qfuse {
 
 /// A tensor by which a result is judged, or a part of one.
 struct Checkpoint {
-  /// Without its error.
+  /// The checkpoint's entry in the report, without the error.
   Report::Output label;
-  /// Which output of the model it is. Otherwise `label.name` is its id.
+  /// The checkpoint's position among the model's outputs. If it is no output,
+  /// `label.name` is its id.
   std::optional<size_t> output;
   double zeroPoint = 0;
 };
 
-/// The model's outputs, and the parts that concats made them of. After an op
-/// such as ArgMax, TopK or a random draw, the least change moves elements by
-/// any amount. So the tensors that flow into such ops stand in for what
-/// follows.
+/// Finds the model's outputs, and the parts that concats have joined into them.
+/// Behind ArgMax, TopK or a random draw, a tiny change can move elements by any
+/// amount. So the tensors that flow into such an op replace the outputs that
+/// follow it.
 std::vector<Checkpoint> findCheckpoints(mlir::Block &body);
 
 /// The range of each input, as far as the model's quantizers and tables show

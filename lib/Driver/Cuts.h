@@ -7,11 +7,13 @@
 
 namespace qfuse {
 
-/// An operand or a result of an op that a model and its edited form both have.
-/// The piece that ends in a result is the op. The piece that ends in an operand
-/// is the quantizers and moves on the way there.
+/// The end of one *piece* of an edited model. A cut is an operand or a result
+/// of an op that the model has both with and without its edits. If the cut is a
+/// result, the piece is that op. If it is an operand, the piece is the
+/// quantizers and moves that lead there.
 struct Cut {
-  /// In the model without the edits. `use` is null for a result.
+  /// The cut's place in the model without the edits. `use` is null for a
+  /// result.
   mlir::Value value;
   mlir::OpOperand *use = nullptr;
 
@@ -19,8 +21,8 @@ struct Cut {
     std::vector<float> values;
     llvm::SmallVector<int64_t> shape;
   };
-  /// What the edits of this piece alone add to the tensor, by batch. It has no
-  /// values where they add nothing.
+  /// For each batch, the error that this piece's edits alone add to the tensor.
+  /// An entry has no values if the edits add nothing.
   std::vector<Deviation> deviations;
   /// The relative error that this amounts to.
   double error = 0;

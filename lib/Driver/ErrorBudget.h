@@ -15,16 +15,16 @@ inline constexpr double maxUnavoidableError = 0.4;
 /// Whether ONNX Runtime would compute a wrong result without `edit`.
 bool keepsResultsRight(const Report::Entry &edit);
 
-/// The edits and rules to deny so that no error exceeds `limit`. `first` is the
-/// measured report with none denied. Unless the limit `isStrict`, it gives way
-/// to the error that the edits which cannot be denied leave.
+/// Finds the edits and rules to deny so that no error exceeds `limit`. `first`
+/// is the measured report of the run that denied nothing. Unless `isStrict`,
+/// `limit` is raised to allow for the error of the edits that cannot be denied.
 llvm::Expected<std::vector<std::string>> findCostlyEdits(Job &job, Judge &judge,
                                                          const Report &first,
                                                          double &limit,
                                                          bool isStrict);
 
-/// The worst error of the input against itself with activations that are only
-/// clipped, and not rounded.
+/// Measures the given model's own rounding noise. That is its worst error
+/// against a copy whose activations are clipped but not rounded.
 llvm::Expected<double> measureRoundingNoise(Job &job, Judge &judge);
 
 } // namespace qfuse

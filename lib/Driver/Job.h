@@ -16,26 +16,26 @@ public:
   Job(llvm::StringRef input, PipelineOptions pipeline, Host *host)
       : input(input), pipeline(std::move(pipeline)), host(host) {}
 
-  /// Reads the files of ranges, and writes the reference if there are samples
-  /// or if it `verifies`. What is wrong with an option is found here, before
-  /// any sample runs.
+  /// Reads the files of ranges. Writes the reference model if there are
+  /// samples, or if `verifies` is set. A bad option is found here, before any
+  /// sample runs.
   llvm::Error open();
   llvm::Error collect();
   /// Gives the pipeline statistics, unless it has some or there are no samples.
   /// `moments` is as for `fitWeights`.
   llvm::Error calibrate(llvm::raw_ostream *moments = nullptr);
-  /// Takes the job as far as its first run.
+  /// Opens and calibrates the job, so that `run` can be called.
   llvm::Error prepare(const VerifyOptions &options);
 
-  /// Gets a repaired module, and may add to its report.
+  /// A callback that gets a repaired module, and may add to the report.
   using User = llvm::function_ref<llvm::Error(mlir::ModuleOp, Report &)>;
-  /// Repairs a fresh copy of the model, without the edits and rules `denied`.
-  /// A layer that is denied its grids there may still get an int8 weight.
-  /// `forEngine` fixes its shapes, and lifts the limits of its opset.
+  /// Repairs a fresh copy of the model, without the edits and rules in
+  /// `denied`. A layer whose grids are denied may still get an int8 weight.
+  /// `forEngine` fixes the model's shapes, and lifts the limits of its opset.
   llvm::Expected<Report> run(llvm::ArrayRef<std::string> denied, User use,
                              bool forEngine = false);
 
-  /// Denies these in all later runs.
+  /// Denies these edits and rules in all later runs.
   void deny(llvm::ArrayRef<std::string> ids) {
     llvm::append_range(alwaysDenied, ids);
   }
@@ -45,12 +45,12 @@ public:
   std::string input;
   PipelineOptions pipeline;
   Host *host;
-  /// Its shapes are for engines and for generated inputs.
+  /// The input shapes in these options serve engines and generated inputs.
   ImportOptions import;
   bool verifies = false;
 
   TargetTraits traits;
-  /// The formats, if it quantizes to others than 8-bit grids.
+  /// Set if the job quantizes to other formats than int8 on both sides.
   std::optional<Precision> precision;
   Calibration calibration;
   std::optional<Reference> reference;
@@ -71,7 +71,8 @@ private:
   std::vector<std::string> alwaysDenied;
 };
 
-/// As `Statistics::model` has it. Import must have checked the external files.
+/// The hashes of a model's files, in the form of `Statistics::model`. Import
+/// must have checked the external files.
 llvm::Expected<std::string> getFingerprint(llvm::StringRef path);
 
 /// 0 if there is no such file.

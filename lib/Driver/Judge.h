@@ -22,7 +22,7 @@ public:
   /// Has each measurement also run on samples that calibrated. A search that
   /// fits its result to a few samples needs others to check it on.
   llvm::Error addSecondOpinion();
-  /// The worst error on those in the last measurement, or 0.
+  /// The last measurement's worst error on the samples that calibrated, or 0.
   double getSecondOpinion() const { return secondOpinion; }
   /// The batches of the last measurement, those with the most error first.
   llvm::ArrayRef<size_t> getWorstBatches() const { return worstBatches; }
@@ -47,7 +47,8 @@ private:
   Scratch &scratch;
   bool isOptimized;
   std::string judgedOn, lastPath;
-  /// Of those that are reported on, which come first.
+  /// The samples and batches that the report counts. They come before those of
+  /// the second opinion.
   size_t samples = 0, reportedBatches = 0;
   double secondOpinion = 0;
   std::vector<size_t> worstBatches;

@@ -21,11 +21,12 @@ withModel(llvm::StringRef path, const ImportOptions &options,
 /// The data of a module's large constants, which their context owns.
 using Blobs = llvm::DenseSet<mlir::DialectResourceBlobManager::BlobEntry *>;
 Blobs findBlobs(mlir::ModuleOp module);
-/// Frees those of `earlier` that `module` no longer has. No other module may
-/// have them.
+/// Frees the blobs in `earlier` that `module` no longer uses. No other module
+/// may use them.
 void freeUnusedBlobs(const Blobs &earlier, mlir::ModuleOp module);
 
-/// Between the two ways to fail: an error, or a diagnostic and a failure.
+/// These two functions convert between an `llvm::Error` and a diagnostic with a
+/// failure.
 llvm::Error captureError(mlir::MLIRContext *context,
                          llvm::function_ref<mlir::LogicalResult()> job);
 mlir::LogicalResult toResult(mlir::ModuleOp module, llvm::Error error);
@@ -33,7 +34,7 @@ mlir::LogicalResult toResult(mlir::ModuleOp module, llvm::Error error);
 /// What must be known of a target before a model is read.
 struct TargetTraits {
   bool floatMoves = false, usesFloat16 = false, isOnnxRuntime = false;
-  /// It takes neither MatMulNBits nor dynamically quantized products.
+  /// TensorRT takes neither MatMulNBits nor dynamically quantized products.
   bool isTensorRt = false;
 };
 llvm::Error readTarget(llvm::StringRef name, TargetTraits &traits);

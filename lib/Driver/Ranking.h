@@ -10,13 +10,13 @@ namespace qfuse {
 /// Edits that are denied together.
 struct Denial {
   std::vector<std::string> ids;
-  /// The share of the squared error that is expected to go with them, once the
-  /// denials before have been made.
+  /// The share of the squared error that this denial is expected to remove,
+  /// once the denials before it have been made.
   double gain = 0;
 };
 
-/// Groups `edits`, and puts those first that add the most error for the least
-/// speed, on the kept `batches`.
+/// Groups `edits` into denials, and measures them on the kept `batches`. The
+/// edits that add the most error for the least gain in speed come first.
 llvm::Expected<std::vector<Denial>>
 rankEdits(Job &job, llvm::ArrayRef<Report::Entry> edits,
           llvm::ArrayRef<size_t> batches);

@@ -12,12 +12,13 @@ namespace qfuse {
 
 class Reference {
 public:
-  /// Writes the probed form of `module`. Unless it `calibrates`, only its
-  /// checkpoints are probed.
+  /// Writes `module` with its activations as further outputs. Unless
+  /// `calibrates` is set, only the checkpoints become outputs.
   static llvm::Expected<Reference> write(mlir::ModuleOp module,
                                          Scratch &scratch, bool calibrates);
 
-  /// Runs the host's samples, of which it `keepsSome` for a judge.
+  /// Collects statistics on the host's samples. With `keepsSome`, the host
+  /// keeps some samples for a `Judge`.
   Statistics collect(Host &host, bool keepsSome) const;
 
   /// The position of `checkpoint` among the file's outputs.

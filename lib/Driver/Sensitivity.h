@@ -9,7 +9,7 @@ namespace qfuse {
 
 /// For each of `cuts`, the squared error at the worst checkpoint if that piece
 /// alone were edited. The number of runs does not depend on the model's depth.
-/// `baseline` is left fit for nothing else.
+/// `baseline` is changed, and cannot be used afterwards.
 llvm::Expected<std::vector<double>>
 measureSensitivity(Job &job, mlir::ModuleOp baseline, llvm::ArrayRef<Cut> cuts,
                    llvm::ArrayRef<size_t> batches);

@@ -13,16 +13,16 @@ namespace qfuse {
 
 /// Neighbouring ops of a model, as a model of their own.
 struct Stage {
-  /// Those of its ops that depend on an input.
+  /// The stage's ops that depend on an input of the model.
   llvm::SmallVector<mlir::Operation *> ops;
-  /// The tensors that it is asked for, which are its first outputs.
+  /// The tensors that the caller wants, which are the stage's first outputs.
   llvm::SmallVector<mlir::Value> probes;
   /// The tensors of this stage and of earlier ones that later stages read.
   llvm::SetVector<mlir::Value> carried;
 };
 
-/// Cuts `body` into stages that compute the keys of `probes`. Each key has the
-/// bytes that its caller needs while its stage runs.
+/// Cuts `body` into stages that compute the keys of `probes`. Each key maps to
+/// the bytes that the caller needs for it while its stage runs.
 std::vector<Stage>
 planStages(mlir::Block &body,
            const llvm::MapVector<mlir::Value, size_t> &probes);

@@ -1,4 +1,5 @@
-// No result is handed over before it has run beside its input.
+// Running a result beside its input, and denying edits until the two are close
+// enough.
 
 #ifndef QFUSE_LIB_DRIVER_VERIFICATION_H
 #define QFUSE_LIB_DRIVER_VERIFICATION_H
@@ -7,9 +8,9 @@
 
 namespace qfuse {
 
-/// Repairs the model of `job` within the budget `maxError`, or else the default
-/// one, and has `write` take the result. Later runs of `job` give the same
-/// result.
+/// Repairs the model of `job` within the budget `maxError`, or else within the
+/// default budget. Passes the result to `write`. Later runs of `job` give the
+/// same result.
 llvm::Expected<Report> repairVerified(Job &job, std::optional<double> maxError,
                                       Job::User write);
 

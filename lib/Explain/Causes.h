@@ -9,9 +9,9 @@ namespace qfuse {
 
 struct Cause {
   llvm::StringLiteral name, reason;
-  /// The fusion that it prevents. None for a warning.
+  /// The fusion that the cause prevents. Empty for a warning.
   llvm::StringLiteral blocks;
-  /// None where qfuse cannot tell what is wrong, if anything.
+  /// Empty if qfuse cannot tell whether anything is wrong.
   llvm::StringLiteral fix;
   EditKind fixKind = EditKind::Requantizing;
 };

@@ -25,7 +25,7 @@ public:
   Prediction(mlir::Block &block, const Target &target)
       : block(block), target(target) {}
 
-  /// Makes one kernel of `ops`. Any op that is in none runs by itself.
+  /// Makes one kernel of `ops`. An op that is in no kernel runs by itself.
   void addKernel(llvm::ArrayRef<mlir::Operation *> ops, bool isInteger);
   /// Has `op` read the codes of its dequantized operands.
   void takeCodes(mlir::Operation *op) { takesCodes.insert(op); }
@@ -51,9 +51,10 @@ public:
     std::vector<double> estimates;
     llvm::DenseMap<mlir::Operation *, llvm::SmallVector<size_t, 1>> launchesOf;
   };
-  /// If given, it decides what the steps cost, and which are free.
+  /// If given, the schedule decides what each step costs, and which steps are
+  /// free.
   std::optional<Schedule> schedule;
-  /// Why the back end gave none, if it was asked.
+  /// Why the back end gave no schedule, if it was asked for one.
   std::string obstacle;
 
 private:
@@ -85,7 +86,7 @@ void checkFormats(Prediction &prediction);
 /// Gives `prediction` its schedule or its obstacle.
 void readSchedule(Prediction &prediction, Scheduler schedule);
 
-/// Each may rewrite the block as its runtime does.
+/// Each of these functions may rewrite the block as its runtime would.
 Explanation predictOnnxRuntime(Prediction &prediction);
 mlir::FailureOr<Explanation> predictChains(Prediction &prediction,
                                            llvm::StringRef targetName);

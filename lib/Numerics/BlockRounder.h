@@ -9,8 +9,9 @@ namespace qfuse::numerics {
 
 class BlockRounder {
 public:
-  /// Chooses the ranges. An error in row `k` costs `importance[k]` times its
-  /// square in the clip search, which an empty `importance` turns off.
+  /// Chooses the range of each block. In the clip search, an error in row `k`
+  /// costs `importance[k]` times its square. An empty `importance` turns the
+  /// search off.
   BlockRounder(const WeightMatrix &weight, WeightFormat format,
                const Eigen::VectorXf &importance);
 

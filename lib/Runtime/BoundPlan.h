@@ -22,21 +22,25 @@ struct BoundPlan {
                         std::span<const Input *const> givenOutputs) const;
   /// The launches for tensors at those addresses.
   std::vector<cuda::BoundLaunch> rebind(const Addresses &addresses) const;
-  /// Their graph, or null. Making a graph costs more than many copies, so
-  /// addresses get one only when they come again.
+  /// The CUDA graph for tensors at `addresses`, or null. Making a graph costs
+  /// more than many copies, so addresses get a graph only when they come a
+  /// second time.
   cuda::GraphExecHandle findGraph(const Addresses &addresses,
                                   cuda::Context &context);
 
   std::vector<Tensor> inputs, outputs;
-  /// With all tensors in the arena.
+  /// The launches and their graph, for the case that all tensors are in the
+  /// arena.
   std::vector<cuda::BoundLaunch> launches;
   cuda::GraphExecHandle graph = nullptr;
   /// The bytes of each input that the launches read. They are more than the
   /// input has if this stands for a smaller batch of another plan.
   std::vector<uint64_t> readBytes;
-  /// As `Argument::tensor`, less 1: whether the launches name each tensor.
+  /// For each input and then each output: whether the launches name it in
+  /// `Argument::tensor`, so that it may lie outside the arena.
   std::vector<bool> isMovable;
-  /// Null for addresses that have come once.
+  /// The graphs by addresses. An entry is null if its addresses have come only
+  /// once.
   std::map<Addresses, cuda::GraphExecHandle> graphs;
 };
 

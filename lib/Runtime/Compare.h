@@ -7,9 +7,9 @@
 
 namespace qfuse::runtime {
 
-/// Counts the words of two arenas that both started as `before`. An engine does
-/// not say what a word holds, so it passes if it is close as a float, as two
-/// halves or as four codes.
+/// Compares the words of two arenas that both started as `before`. An engine
+/// does not say what a word holds. So a word passes if it is close as a float,
+/// as two halves or as four codes.
 LaunchCheck compareArenas(std::span<const uint8_t> before,
                           std::span<const uint8_t> actual,
                           std::span<const uint8_t> expected);

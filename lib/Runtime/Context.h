@@ -22,9 +22,10 @@ struct BoundLaunch {
 /// What it creates lives as long as it does.
 class Context {
 public:
-  /// Makes the context current on this thread, as all calls below need, and
-  /// restores the caller's afterwards. Meanwhile, a capture of the caller's
-  /// does not forbid allocating or asking after events.
+  /// Makes the context current on this thread, and restores the caller's
+  /// context afterwards. All methods of `Context` need a scope. Within it,
+  /// allocating and querying events are allowed even while the caller captures
+  /// a graph.
   class Scope {
   public:
     explicit Scope(const Context &context);
@@ -47,10 +48,10 @@ public:
 
   DevicePointer allocate(uint64_t bytes, std::string_view what);
 
-  /// Has the copies and replays that follow go to `other`, in the order of all
-  /// work so far. Without one, they go to the context's own stream.
+  /// Sends later copies and replays to the stream `other`, ordered after all
+  /// work so far. Without `other`, they go to the context's own stream.
   void switchTo(std::optional<StreamHandle> other = std::nullopt);
-  /// Marks the end of that work, for `switchTo` and `makeWait`.
+  /// Marks the end of the work so far, for `switchTo` and `makeWait`.
   void mark();
   void makeWait(StreamHandle other);
   /// Whether the work goes into a graph that the caller is capturing.

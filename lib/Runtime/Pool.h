@@ -10,15 +10,15 @@
 
 namespace qfuse::runtime::cuda {
 
-/// Some library's stream may still read a block that has been given back, and
-/// nothing says which. So such blocks rest until there are many, and one wait
-/// for the whole device then frees them all for another use.
+/// Another library's stream may still read a block that has been given back,
+/// and the pool cannot tell which. So such blocks rest until there are many.
+/// One wait for the whole device then frees them all for reuse.
 class Pool {
 public:
   explicit Pool(Context &context) : context(context) {}
 
-  /// Needs a current context. While the caller captures a graph, it `mayWait`
-  /// for nothing.
+  /// Needs a current context. `mayWait` must be false while the caller captures
+  /// a graph.
   DevicePointer take(uint64_t bytes, bool mayWait);
   /// Any thread may call this at any time. It does not call the driver.
   void giveBack(DevicePointer block, uint64_t bytes) noexcept;

@@ -54,8 +54,9 @@ protected:
   }
 };
 
-/// `floats` as codes on `grid`, and `codes` as floats of `type`. Each reuses an
-/// op that already computes the value, and is available wherever its input is.
+/// `quantize` gives `floats` as codes on `grid`, and `dequantize` gives `codes`
+/// as floats of `type`. Each reuses an op that already computes the value. The
+/// result can be used wherever the input can.
 mlir::Value quantize(mlir::Location location, mlir::Value floats, Grid grid);
 mlir::Value dequantize(mlir::Location location, mlir::Value codes,
                        mlir::Type type);
@@ -66,7 +67,8 @@ void retype(mlir::RewriterBase &rewriter, mlir::Value value, mlir::Type type);
 /// Has `use` read its value rounded to `grid`.
 void putOnGrid(mlir::OpOperand &use, Grid grid);
 
-/// Writes out the activation that `op` performs and `grid` would not.
+/// Call this before `op` moves to `grid`. If `op` performs an activation by
+/// saturating, and `grid` would not, this writes the activation out as a clamp.
 void keepImpliedClamp(QuantizeOp op, Grid grid, const Ranges &ranges);
 
 } // namespace qfuse

@@ -1,4 +1,4 @@
-// Which layers take a low-precision weight. The passes ask this, and so does
+// Which layers take a low-precision weight. The passes use this, and so does
 // the driver when it fits those weights to samples.
 
 #ifndef QFUSE_LIB_TRANSFORMS_LOWPRECISIONLAYERS_H

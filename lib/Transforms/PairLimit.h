@@ -8,15 +8,17 @@
 
 namespace qfuse {
 
-/// Changes the `floats` of the weight of `layer` and their symmetric `grid`, so
-/// that the nearest codes are within the limit. With `isOnGrid`, the floats
-/// lose nothing by keeping that grid. `isPadded` is as for `forEachWeightPair`.
+/// Changes the `floats` of the weight of `layer`, and their symmetric `grid`,
+/// so that the nearest codes are within the limit. `isOnGrid` says that the
+/// floats are exactly on `grid`, so that keeping the grid costs no rounding.
+/// `isPadded` is as for `forEachWeightPair`.
 void fitPairs(WeightedOpInterface layer, const Target &target, bool isPadded,
               bool isOnGrid, std::vector<float> &floats, Grid &grid);
 
-/// Makes the stored weight of an integer layer safe: by `fitPairs` if that
-/// changes it little, and otherwise as uint8, which takes a slower kernel.
-/// The bias is corrected if `channels` describes the input.
+/// Keeps the sums of an integer layer from saturating. It uses `fitPairs` if
+/// that changes the weight little. Otherwise it stores the weight as uint8,
+/// which takes a slower kernel. The bias is corrected if `channels` describes
+/// the input.
 void limitPairs(Editor editor, WeightedOpInterface layer,
                 llvm::ArrayRef<numerics::Channel> channels);
 

@@ -13,7 +13,7 @@
 namespace qfuse {
 
 void addShields(Editor editor);
-/// For a target that needs none.
+/// Removes the shields, for a target that needs none.
 void removeShields(Editor editor);
 
 /// Has `use` read its value through a LeakyRelu of slope 1.

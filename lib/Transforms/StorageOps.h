@@ -8,10 +8,11 @@
 
 namespace qfuse {
 
-/// quantize(op(x)) -> twin(quantize(x)). May erase `op`.
+/// Rewrites quantize(op(x)) to twin(quantize(x)), where the twin is `op` on
+/// storage integers. May erase `op`.
 void hoistQuantizeOver(StorageOpInterface op, Editor editor);
 
-/// op(dequantize(x)) -> dequantize(twin(x)). May erase `op`.
+/// Rewrites op(dequantize(x)) to dequantize(twin(x)). May erase `op`.
 void sinkDequantizeUnder(StorageOpInterface op, Editor editor);
 
 } // namespace qfuse

@@ -10,18 +10,20 @@ namespace qfuse {
 struct TiedTable {
   /// The Gather that picks the table's rows.
   PickOp lookup;
-  /// Each of its results' channels is a row of the table.
+  /// The layer. The weights of each of its result channels are one row of the
+  /// table.
   MatMulOp product;
 };
 
 /// The float32 matrix whose rows `op` picks by index, or null.
 ConstantOp getTable(PickOp op);
 
-/// Needs the product's weight in float, as the model has it.
+/// Finds the tied tables. Call this while the products' weights are still in
+/// float.
 llvm::SmallVector<TiedTable, 1> findTiedTables(mlir::Block &block);
 
-/// Has the lookup read the codes that the product has been given since, so that
-/// the file needs no floats of the table.
+/// Once the product's weight is quantized, this has the lookup read the same
+/// codes. The file then needs no floats for the table.
 void shareCodes(Editor editor, TiedTable tie);
 
 } // namespace qfuse

@@ -10,14 +10,16 @@ namespace qfuse {
 /// A float constant and the grid that it is about to be put on.
 class Rounding {
 public:
-  /// Covers the extremes of the constant, or of each channel if it is a layer's
-  /// weight and `isPerChannel`. Given the grid of the layer's `input`, scales
-  /// are large enough for an int32 bias. Fails if a value is not finite.
+  /// Chooses a grid that covers the constant's extremes. With `isPerChannel`, a
+  /// layer's weight gets a scale for each channel. If `input` has the grid of
+  /// the layer's input, the scales are large enough for an int32 bias. Fails if
+  /// a value is not finite.
   static std::optional<Rounding> choose(mlir::OpOperand &use, bool isSymmetric,
                                         bool isPerChannel, Grid input = {});
 
-  /// Takes the grid of `encoding` instead, unless it is for other values, as
-  /// when a batch norm has been folded into them since.
+  /// Takes the grid of `encoding` instead. Returns false if the encoding was
+  /// made for other values, as happens when a batch norm has been folded in
+  /// since.
   [[nodiscard]] bool adopt(const Encoding &encoding);
 
   /// Keeps the codes of a layer's symmetric weight within the target's limits.
@@ -46,9 +48,9 @@ private:
   Grid grid;
 };
 
-/// Adds to the bias what the layer's result loses on average because its weight
-/// is not `exact`. Does nothing unless `channels` describes each channel of its
-/// input.
+/// Corrects the bias for the mean error that comes from rounding the weight.
+/// `exact` is the weight before rounding. Does nothing unless `channels`
+/// describes each channel of the layer's input.
 void correctBias(WeightedOpInterface layer, std::vector<float> exact,
                  llvm::ArrayRef<numerics::Channel> channels);
 

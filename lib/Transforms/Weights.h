@@ -17,11 +17,12 @@ struct ChannelAffine {
 
 /// New values for a layer's parameters, worked out but not yet in the IR.
 struct Parameters {
-  /// The weight: floats, or codes on `grid`. With neither it stays as it is.
+  /// The weight, either as floats or as codes on `grid`. If both are empty, the
+  /// weight stays as it is.
   std::vector<float> floats;
   std::vector<int32_t> codes;
   Grid grid;
-  /// Empty if the layer needs none.
+  /// Empty if the layer needs no bias.
   std::vector<float> bias;
   /// How many codes are one step from where they should be.
   size_t saturated = 0;
@@ -55,14 +56,14 @@ llvm::Expected<std::vector<double>> readBias(WeightedOpInterface layer);
 /// The largest int32 bias that leaves the other half of the range to the sum.
 inline constexpr double maxBiasCode = 1 << 30;
 
-/// Has `use` read a constant of its own that takes the old one's names: these
-/// floats, or if there is a `grid`, the codes nearest to them.
+/// Gives `use` a constant of its own, with the old constant's names. The new
+/// constant holds `floats`, or with `grid` the codes nearest to them.
 void setConstant(mlir::OpOperand &use, const std::vector<float> &floats,
                  Grid grid = {});
 
-/// Stores the bias as int32 at the scale of the layer's sums, given the grid of
-/// its input, or as floats if it does not fit there. Returns whether it had to
-/// and, if there is a `propose` to ask, was allowed to.
+/// Stores the bias as int32 at the scale of the layer's sums, or as floats if
+/// it does not fit there. `input` is the grid of the layer's input. `propose`,
+/// if given, can forbid the change. Returns whether the bias was changed.
 bool quantizeBias(WeightedOpInterface layer, Grid input,
                   llvm::function_ref<bool()> propose = nullptr);
 

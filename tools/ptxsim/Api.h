@@ -53,7 +53,7 @@ Result inContext(Result onError, const std::function<void()> &body);
 /// Notes that work at `now` on the current card uses the memory at `address`.
 void access(DevicePointer address, const Clock &now, bool writes);
 
-/// An operation of a stream. It gets the stream's clock.
+/// An operation on a stream. Its argument is the stream's clock.
 using Work = std::function<void(Clock &)>;
 /// Runs `work`, or adds it to the graph that `stream` is capturing.
 void submit(StreamHandle stream, Work work);

@@ -89,8 +89,8 @@ public:
 
   // Instructions.
 
-  /// Appends an instruction. The reference is good until the next is appended,
-  /// which `source` may do, so take the operands first.
+  /// Appends an instruction. The reference is valid until the next instruction
+  /// is appended. `source` may append one, so take the operands first.
   Instruction &emit(Handler *handler, std::initializer_list<Slot> results = {},
                     std::initializer_list<Slot> sources = {});
 

@@ -86,7 +86,8 @@ private:
     // From calloc, so that pages which nobody writes cost nothing.
     std::unique_ptr<uint8_t[], Free> data;
     std::unique_ptr<Stamp[], Free> stamps;
-    /// `unwritten` once the host has filled it whole, as it does with weights.
+    /// The oldest stamp that counts as initialised. It becomes `unwritten` once
+    /// the host has filled the whole allocation, as it does with weights.
     Stamp oldestValid = host;
   };
 

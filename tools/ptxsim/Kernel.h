@@ -13,7 +13,8 @@ namespace qfuse::ptxsim {
 struct Instruction;
 struct Warp;
 
-/// What a block may use without opting in, and the limit of static variables.
+/// The shared memory that a block may use without opting in. It is also the
+/// limit for static variables.
 constexpr uint32_t defaultSharedBytes = 48 * 1024;
 
 constexpr unsigned warpSize = 32;
@@ -21,10 +22,11 @@ constexpr unsigned warpSize = 32;
 using LaneMask = uint32_t;
 constexpr LaneMask allLanes = ~0U;
 
-/// Indexes a warp's register file, in which each row has 32 bits for each lane.
-/// A 64-bit value has its upper half in the next row, a narrow one is followed
-/// by bits that its readers ignore, and a predicate is all ones or all zeros.
-/// Immediates and special registers have rows too, so all operands are alike.
+/// An index into a warp's register file. Each row of the file has 32 bits for
+/// each lane. A 64-bit value has its upper half in the next row. Readers of a
+/// narrow value ignore the row's other bits. A predicate is all ones or all
+/// zeros. Immediates and special registers have rows too, so all operands are
+/// alike.
 using Slot = uint32_t;
 constexpr Slot noSlot = ~0U;
 

@@ -42,8 +42,8 @@ struct BlockState {
   GlobalMemory::Accessor accessor;
   bool startsEarly = false;
   Counters counters;
-  /// Of the barrier that warps are arriving at, and of the one they are
-  /// leaving.
+  /// The votes of the barrier that warps are arriving at, and of the barrier
+  /// that they are leaving.
   Votes openVotes, closedVotes;
 };
 

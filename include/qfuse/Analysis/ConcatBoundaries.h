@@ -13,8 +13,9 @@ namespace qfuse {
 /// Per axis, the indices at which a part begins or ends.
 using ConcatBoundaries = std::map<unsigned, std::set<int64_t>>;
 
-/// Follows parts through ops that move whole axes or work on each element. An
-/// axis of more than 16 parts counts as one.
+/// Finds the boundaries in each tensor of `block`. Boundaries pass through
+/// pointwise ops, and through ops that move whole axes. An axis with more than
+/// 16 parts counts as one part.
 llvm::DenseMap<mlir::Value, ConcatBoundaries>
 findConcatBoundaries(mlir::Block &block);
 

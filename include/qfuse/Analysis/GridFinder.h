@@ -9,12 +9,13 @@
 
 namespace qfuse {
 
-/// The kind of a per-tensor grid.
+/// The storage type and the symmetry of a per-tensor grid.
 struct GridKind {
   numerics::Storage storage = {8, false};
   bool isSymmetric = false;
 
-  /// That of the target's activations, which is the default if it has none.
+  /// The kind of grid that `target` wants for activations, or 8 bits if the
+  /// target names no type.
   static GridKind of(const Target &target) {
     return {target.activationType.value_or(
                 numerics::Storage{8, target.symmetricActivations}),
@@ -22,10 +23,12 @@ struct GridKind {
   }
 
   numerics::Quantizer fit(numerics::Range range) const;
-  /// The finest such grid over `range` for floats of `type`, or null.
+  /// The finest grid of this kind that covers `range`, for floats of `type`.
+  /// Null if there is none.
   Grid cover(numerics::Range range, mlir::Type type) const;
 };
 
+/// Chooses a grid for a float tensor, from its encoding or from its statistics.
 class GridFinder {
 public:
   struct Choice {
@@ -33,19 +36,22 @@ public:
     /// Where the grid comes from, or why there is none.
     std::string reason;
   };
-  /// The reason if calibration data would have given a grid.
+  /// The reason that is given when only calibration data is missing.
   static constexpr llvm::StringLiteral noRange = "no range is known for it";
 
   GridFinder(mlir::Block &block, const Calibration &calibration);
 
-  /// A grid from an encoding comes as it is, whatever the kind of grid. Each
-  /// finite end of `constraint` replaces that of the statistics.
+  /// Chooses a grid for `value`. An encoding's grid is taken as it is, whatever
+  /// `gridKind` says. Each finite end of `constraint` replaces that end of the
+  /// calibrated range.
   Choice find(mlir::Value value, GridKind gridKind,
               numerics::Range constraint = {}) const;
 
-  /// All that `value` was seen to hold; unbounded if that is unknown.
+  /// The range of all values that calibration saw in `value`. It is unbounded
+  /// if there are no statistics.
   numerics::Range getRange(mlir::Value value) const;
-  /// Empty unless they were collected along `axis`.
+  /// The statistics of each channel of `value`. Empty unless calibration
+  /// collected them along `axis`.
   std::vector<numerics::Channel> getChannels(mlir::Value value, int axis) const;
   const TensorStatistics *getStatistics(mlir::Value value) const;
 

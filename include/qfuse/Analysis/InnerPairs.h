@@ -7,23 +7,26 @@
 
 namespace qfuse {
 
+/// A Q/DQ pair between a layer and an op that the layer could fuse with.
 struct InnerPair {
-  /// Only dequantize ops read it.
+  /// The pair's quantizer. Only dequantize ops read its result.
   QuantizeOp quantize;
-  /// The one op that reads those.
+  /// The one op that reads the dequantized values.
   mlir::Operation *reader;
-  /// Set if that is the product of a SiLU, and this reads them too.
+  /// Set if `reader` is the product of a SiLU. This sigmoid then reads the
+  /// dequantized values too.
   SigmoidOp sigmoid;
 };
 
-/// Those after which another quantizer follows, and that are no activation in
-/// disguise. Of two layers that meet at a sum, only the later has one.
+/// Finds the inner pairs that can be dropped: another quantizer follows them,
+/// and they do not stand in for a deleted activation. If two layers meet at a
+/// sum, only the later layer's pair counts.
 llvm::SmallVector<InnerPair> findInnerPairs(const Plan &plan);
 
 /// Two pairs in a row, with nothing else reading the first.
 struct DoublePair {
   QuantizeOp first, second;
-  /// Spans what both grids do.
+  /// A grid for the range that both grids cover.
   Grid common;
 
   /// Leaves the first pair unread, and the second on the common grid.

@@ -14,11 +14,11 @@ namespace qfuse {
 struct KernelCounts {
   /// Supergroups, and other ops that move or compute activations.
   size_t kernels = 0;
-  /// Those of them that only quantize or dequantize.
+  /// The kernels that only quantize or dequantize.
   size_t conversions = 0;
   /// Convolutions and matrix products, and the layers in opaque ops.
   size_t layers = 0;
-  /// Those of them with an input or a weight that is not quantized.
+  /// The layers with an input or a weight that is not quantized.
   size_t floatLayers = 0;
 };
 

@@ -22,8 +22,9 @@ struct Site {
   llvm::SmallVector<mlir::Operation *, 4> ops;
 };
 
-/// One pass's hand on the ledger. Each entry is also an MLIR remark of the
-/// category `qfuse`. `root` gets the entries on destruction.
+/// Records the edits and refusals of one run of one pass. Each entry is also an
+/// MLIR remark of the category `qfuse`. The destructor adds the entries to the
+/// ledger of `root`.
 class Ledger {
 public:
   static constexpr llvm::StringLiteral keptReason =
@@ -35,8 +36,8 @@ public:
   Ledger(const Ledger &) = delete;
   ~Ledger();
 
-  /// Asks leave for an edit, which the caller must make if and only if this
-  /// returns true. The ledger records the answer.
+  /// Asks whether an edit is allowed, and records the answer. The caller must
+  /// make the edit if and only if this returns true.
   [[nodiscard]] bool propose(EditKind kind, const Site &site,
                              const llvm::Twine &reason);
   /// Records an edit that follows from another and so cannot be denied.
@@ -52,11 +53,13 @@ private:
   mlir::StringAttr pass;
   bool exact;
   llvm::StringSet<> keep;
-  /// Rules of which an edit was kept when this pass last ran. Other edits may
-  /// have changed its id since, so these rules fire no more.
+  /// The rules of which `keep` denied an edit when this pass last ran. Other
+  /// edits may have changed that edit's id since then, so these rules fire no
+  /// more.
   llvm::StringSet<> closedRules;
-  /// What this pass refused when it last ran. Those that it does not repeat no
-  /// longer hold, and leave the ledger.
+  /// What this pass refused when it last ran, and which of those refusals it
+  /// has repeated. A refusal that is not repeated no longer holds, and leaves
+  /// the ledger.
   llvm::DenseSet<EditAttr> oldRefusals, repeated;
   llvm::SetVector<EditAttr> added;
   /// How many entries each rule has made at each place that has no tensor's
@@ -64,7 +67,7 @@ private:
   llvm::StringMap<unsigned> numUnnamed;
 };
 
-/// `op` as a user knows it: by its node's name, else by its kind.
+/// Names `op` for a message: by its node's name, or else by its kind.
 std::string describe(mlir::Operation *op);
 
 } // namespace qfuse

@@ -8,8 +8,9 @@
 
 namespace qfuse {
 
-/// A read-only view of one block, on which placement, unification, propagation
-/// and fusion all agree. `Ranges` and `findScaleClasses` build on it.
+/// Finds the chains of ops in one block that a target would fuse. Placement,
+/// unification, propagation and fusion all read this analysis, so they agree.
+/// `Ranges` and `findScaleClasses` build on it.
 class Plan {
 public:
   /// Float ops that would run as one kernel, each the only reader of the one
@@ -44,7 +45,8 @@ private:
   llvm::SmallVector<Group> groups;
   llvm::SmallVector<Blocker> blockers;
   llvm::DenseMap<mlir::Operation *, unsigned> groupSizes;
-  /// For an op that two chains could continue, the value of the one that does.
+  /// If two chains could continue into one op, this has the last value of the
+  /// chain that does.
   llvm::DenseMap<mlir::Operation *, mlir::Value> predecessors;
 };
 

@@ -11,8 +11,8 @@ class Ranges {
 public:
   explicit Ranges(const Plan &plan);
 
-  /// The grid that `value` is already on: it is dequantized, or only moved
-  /// since. Null otherwise.
+  /// The grid that the floats `value` are already on, or null. Floats are on a
+  /// grid if they come from a dequantize and have only been moved since.
   Grid getGrid(mlir::Value value) const { return grids.lookup(value); }
 
   /// An interval that holds `value` whatever the model's input.
@@ -20,16 +20,19 @@ public:
     return bounds.lookup(value);
   }
 
-  /// A per-tensor grid of at least 8 bits that was trained on all of `value`:
-  /// that of a quantizer which reads it, or else reads it after ops that lose
-  /// no element. Null if there is none.
+  /// A per-tensor grid of at least 8 bits that was trained on all elements of
+  /// `value`, or null. It is the grid of a quantizer that reads `value`, either
+  /// directly or through ops that drop no element.
   Grid getTrainedGrid(mlir::Value value) const { return trained.lookup(value); }
 
-  /// The activation that `op` performs by saturating. Exporters delete a Relu
-  /// or Clip whose quantizer clamps as much, so a grid that ends at zero, or is
-  /// lopsided and spans a whole number, may be all that is left of one. Such a
-  /// grid says nothing of the values that it cuts off, and must go on cutting
-  /// them off. An end that nothing can reach is infinite.
+  /// The bounds of the activation that `op` may perform by saturating. An end
+  /// that no value can reach is infinite.
+  ///
+  /// Exporters delete a Relu or Clip when the next quantizer saturates at the
+  /// same bounds. So a grid may be all that is left of an activation if the
+  /// grid ends at zero, or is asymmetric and spans a whole number. Such a grid
+  /// says nothing about the values that it cuts off, and passes must keep
+  /// cutting them off.
   numerics::Range getImpliedClamp(QuantizeOp op) const;
 
 private:

@@ -1,4 +1,5 @@
-// Sets of tensors that would be cheaper on one grid, and the choice of it.
+// Finding the sets of tensors that should share one grid, and choosing that
+// grid.
 
 #ifndef QFUSE_ANALYSIS_SCALECLASSES_H
 #define QFUSE_ANALYSIS_SCALECLASSES_H
@@ -14,9 +15,11 @@ struct ScaleClass {
   llvm::SmallVector<mlir::Value> codes;
   /// The concats and other joins that tie them together.
   llvm::SmallVector<mlir::Operation *> joins;
-  /// The grid for them all; null if they should stay apart.
+  /// The grid for the whole class. Null if the tensors should keep their own
+  /// grids.
   Grid grid;
-  /// The precision that the finest of them gives up for it.
+  /// The bits of precision that the tensor with the finest scale loses on
+  /// `grid`.
   double lostBits = 0;
   /// Why there is no grid.
   std::string refusal;
@@ -35,7 +38,8 @@ struct CodeClass {
   llvm::SmallVector<mlir::OpOperand *, 1> constants;
   /// Whether some are read or written as plain integers, which fixes the grid.
   bool isSeenAsIntegers = false;
-  /// Whether that or a constant keeps the grid from changing by itself.
+  /// Whether the grid cannot change by itself, because of such integers or
+  /// because of a constant.
   bool isPinned = false;
 };
 

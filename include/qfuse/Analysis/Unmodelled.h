@@ -16,8 +16,9 @@ struct HiddenLayers {
   size_t getTotal() const { return floats + quantized; }
 };
 
-/// Whether the layer's input or weight is quantized in a way that is no grid:
-/// as FP8, in blocks, or with a scale that is computed at run time.
+/// Whether the layer's input or weight is quantized in a format that a `Grid`
+/// cannot describe: as FP8, in blocks, or with a scale that is computed at run
+/// time.
 bool readsOtherFormat(WeightedOpInterface layer);
 
 } // namespace qfuse

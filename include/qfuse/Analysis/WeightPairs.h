@@ -1,8 +1,8 @@
 // Which weights an x86 processor without VNNI multiplies together.
 //
-// Its `vpmaddubsw` multiplies uint8 inputs by int8 weights, and adds each two
-// adjacent products in 16 bits. That sum saturates unless the two weights add
-// up to at most 128 in magnitude.
+// Such a processor's `vpmaddubsw` multiplies uint8 inputs by int8 weights, and
+// adds each two adjacent products in 16 bits. That sum can saturate if the two
+// weights add up to more than 128 in magnitude.
 
 #ifndef QFUSE_ANALYSIS_WEIGHTPAIRS_H
 #define QFUSE_ANALYSIS_WEIGHTPAIRS_H
@@ -22,8 +22,9 @@ void forEachWeightPair(WeightedOpInterface layer, const Target &target,
                        bool isPadded,
                        llvm::function_ref<void(size_t, size_t)> visit);
 
-/// Whether the weight of `layer` has 8-bit codes that, as int8, are larger than
-/// the target allows: one by one, or in pairs.
+/// Whether the 8-bit weight of `layer`, taken as int8, is larger than the
+/// target allows. The first function checks single codes, and the second checks
+/// pairs.
 bool exceedsWeightCodes(WeightedOpInterface layer, const Target &target);
 bool exceedsPairSum(WeightedOpInterface layer, const Target &target);
 

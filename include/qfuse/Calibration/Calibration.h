@@ -1,4 +1,4 @@
-// All that is known of ranges from outside a model.
+// What is known about a model's ranges from files and from samples.
 
 #ifndef QFUSE_CALIBRATION_CALIBRATION_H
 #define QFUSE_CALIBRATION_CALIBRATION_H
@@ -11,8 +11,9 @@
 namespace qfuse {
 
 struct Calibration {
-  /// Reads files of statistics, which are merged, and AIMET encodings and
-  /// TensorRT caches, of which the later wins. An error names the file.
+  /// Reads files of statistics, AIMET encodings and TensorRT caches. Statistics
+  /// are merged. If two files have an encoding for one tensor, the later file
+  /// wins. An error names the file.
   static llvm::Expected<Calibration> load(llvm::ArrayRef<std::string> paths,
                                           llvm::StringRef calibrator);
 
@@ -22,10 +23,10 @@ struct Calibration {
   const Encoding *findEncoding(llvm::StringRef id) const;
 
   Statistics statistics;
-  /// These come before the statistics.
+  /// An encoding takes precedence over the statistics of its tensor.
   Encodings encodings;
   numerics::Calibrator calibrator;
-  /// No file holds these.
+  /// The driver fills these in. `load` leaves them empty.
   FittedWeights weights;
 };
 

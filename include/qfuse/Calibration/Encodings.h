@@ -11,9 +11,11 @@
 namespace qfuse {
 
 struct Encoding {
-  /// One, or one per channel. None for a tensor that is to stay float.
+  /// One quantizer, or one per channel. Empty for a tensor that is to stay
+  /// float.
   std::vector<numerics::Quantizer> channels;
-  /// Only written: on reading, the model says both.
+  /// These two fields are only for writing. A reader learns both from the
+  /// model.
   std::optional<unsigned> axis;
   bool isParameter = false;
 };
@@ -21,7 +23,8 @@ struct Encoding {
 /// By the name of the float tensor.
 using Encodings = std::map<std::string, Encoding, std::less<>>;
 
-/// Reads formats 0.4 to 2. Entries of 32 bits are biases, and are left out.
+/// Reads AIMET's formats 0.4 to 2. Entries of 32 bits are biases, and are left
+/// out.
 llvm::Expected<Encodings> readAimetEncodings(const llvm::json::Value &value);
 
 inline constexpr llvm::StringLiteral aimetVersions[] = {"0.6.1", "1.0.0",

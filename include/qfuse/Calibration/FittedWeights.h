@@ -1,4 +1,4 @@
-// Weights that were rounded while their layers' inputs were at hand.
+// Weights that GPTQ or AWQ has rounded with the help of samples.
 
 #ifndef QFUSE_CALIBRATION_FITTEDWEIGHTS_H
 #define QFUSE_CALIBRATION_FITTEDWEIGHTS_H
@@ -12,7 +12,8 @@ namespace qfuse {
 
 struct FittedWeights {
   struct Entry {
-    /// Of the floats that were rounded. A pass uses the codes for no others.
+    /// The hash of the floats that were rounded. A pass uses the codes only for
+    /// a weight with this hash.
     uint64_t hash = 0;
     numerics::RoundedWeight rounded;
   };

@@ -1,5 +1,5 @@
-// The moments of layers' inputs in a file, which docs/low-precision.md
-// specifies.
+// The file that holds the `InputMoments` of each layer. docs/low-precision.md
+// has the format.
 
 #ifndef QFUSE_CALIBRATION_MOMENTSFILE_H
 #define QFUSE_CALIBRATION_MOMENTSFILE_H
@@ -15,7 +15,7 @@ namespace qfuse {
 /// tensor at a time.
 class MomentsFile {
 public:
-  /// The id of a tensor, and its depth.
+  /// The id of a layer's input, and its number of channels.
   using Entry = std::pair<std::string, size_t>;
 
   /// `model` is the fingerprint of the file that ran. The moments of `entries`

@@ -14,7 +14,8 @@ namespace qfuse {
 
 struct TensorStatistics {
   numerics::Histogram histogram;
-  /// Kept for the inputs of layers, along this axis; -1 is the last.
+  /// Only the inputs of layers have sums per channel. `channelAxis` is -1 for
+  /// the last axis.
   numerics::ChannelSums channels;
   int channelAxis = 1;
 };
@@ -28,10 +29,10 @@ struct Statistics {
   /// Empty matches any model.
   std::string model;
   uint64_t samples = 0;
-  /// By id.
+  /// By the id of each tensor.
   std::map<std::string, TensorStatistics, std::less<>> tensors;
 
-  /// Gives what one run over the samples of both would have given.
+  /// Adds `other`. The result equals that of one run over the samples of both.
   llvm::Error merge(Statistics other);
 
   std::string toJson() const;

@@ -7,20 +7,21 @@
 
 namespace qfuse::cuda {
 
-/// A GPU. An architecture's name stands for its largest common card.
+/// The sizes and rates of one GPU. An architecture's name stands for its
+/// largest common card.
 struct Architecture {
   /// Such as "a100", and "sm_80".
   llvm::StringLiteral card, name;
   /// 80 for sm_80.
   unsigned capability;
   unsigned multiprocessors;
-  /// Of one multiprocessor: its shared memory, and its int8 products in a
-  /// nanosecond.
+  /// The shared memory of one multiprocessor, and the int8 multiplications that
+  /// it makes in a nanosecond.
   int64_t sharedKilobytes;
   double tensorRate;
   double gigahertz;
   double l2Megabytes;
-  /// In bytes a nanosecond.
+  /// The bandwidths, in bytes per nanosecond.
   double l2Rate, dramRate;
 
   /// The PTX version to write, as an LLVM feature.
@@ -43,8 +44,8 @@ struct Architecture {
   /// Programmatic dependent launch: a kernel starts while the last one runs.
   bool canStartEarly() const { return capability >= 90; }
 
-  /// By card or by architecture. Reports an error at `location` if there is
-  /// none.
+  /// Looks up a card or an architecture by name. Reports an error at `location`
+  /// if the name is unknown.
   static mlir::FailureOr<Architecture> find(llvm::StringRef name,
                                             mlir::Location location);
 };

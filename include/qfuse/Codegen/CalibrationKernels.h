@@ -1,8 +1,8 @@
 // Kernels that calibrate tensors where they are, on a GPU.
 //
-// Each program is a module as `--convert-qfuse-to-gpu` leaves it. Its one input
-// and its one output are the same bytes: one of the structs below, which starts
-// as zeros but for the address and the size.
+// Each program is a module like the result of `--convert-qfuse-to-gpu`. A
+// program updates one of the structs below in place. The caller sets the
+// struct's address and size, and zeroes the rest.
 
 #ifndef QFUSE_CODEGEN_CALIBRATIONKERNELS_H
 #define QFUSE_CODEGEN_CALIBRATIONKERNELS_H
@@ -25,7 +25,8 @@ struct HistogramState {
 /// Scores each candidate of the entropy search over `size` 64-bit counts.
 struct EntropyState {
   static constexpr size_t levels = 128, maxBins = 8192;
-  /// A divergence of one bit is between half of this and all of it.
+  /// The scale of the fixed-point divergences. A divergence of one bit lies
+  /// between `unit / 2` and `unit`.
   static constexpr int64_t unit = int64_t{1} << 56;
   static constexpr int64_t refused = INT64_MAX;
 
@@ -38,7 +39,8 @@ struct EntropyState {
 mlir::OwningOpRef<mlir::ModuleOp>
 buildHistogramProgram(mlir::MLIRContext *context,
                       const Architecture &architecture);
-/// For exactly `bins` counts, which is more than `levels`.
+/// A program for exactly `bins` counts. `bins` must exceed
+/// `EntropyState::levels`.
 mlir::OwningOpRef<mlir::ModuleOp>
 buildEntropyProgram(mlir::MLIRContext *context, size_t bins);
 

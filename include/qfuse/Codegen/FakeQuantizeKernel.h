@@ -7,8 +7,9 @@
 
 namespace qfuse::cuda {
 
-/// What a kernel is specialised to. Its 64-bit parameters are the other fields
-/// of `numerics::FakeQuantization`, from `input` to `inner`.
+/// The settings that are compiled into a kernel. The kernel takes the other
+/// fields of `numerics::FakeQuantization`, from `input` to `inner`, as 64-bit
+/// parameters.
 struct FakeQuantizeVariant {
   static constexpr int64_t blockElements = 1024;
 
@@ -18,7 +19,8 @@ struct FakeQuantizeVariant {
   auto operator<=>(const FakeQuantizeVariant &) const = default;
 };
 
-/// A module as `--convert-qfuse-to-gpu` leaves it, with that one kernel.
+/// A module like the result of `--convert-qfuse-to-gpu`, which holds the one
+/// kernel for `variant`.
 mlir::OwningOpRef<mlir::ModuleOp>
 buildFakeQuantizeProgram(mlir::MLIRContext *context,
                          FakeQuantizeVariant variant);

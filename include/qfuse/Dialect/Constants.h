@@ -16,10 +16,10 @@ namespace qfuse {
 /// arguments of a supergroup.
 bool isConstant(mlir::Value value);
 
-/// The codes of such a value in row-major order, if it holds codes.
+/// The codes of a constant `value` in row-major order, if it holds codes.
 std::optional<std::vector<int32_t>> readCodes(mlir::Value value);
 
-/// Its floats, if it holds floats of at most 32 bits.
+/// The floats of a constant `value`, if it holds floats of at most 32 bits.
 std::optional<std::vector<float>> readFloats(mlir::Value value);
 
 /// The elements of a constant of integers, booleans or codes, extended by their
@@ -39,8 +39,8 @@ bool isElided(mlir::ElementsAttr elements);
 /// Reports an error if a `qfuse.constant` inside `root` is elided.
 mlir::LogicalResult checkNotElided(mlir::Operation *root);
 
-/// A `qfuse.constant` that equals `value`, if another dialect defines that as a
-/// constant. Otherwise null.
+/// Copies another dialect's constant `value` into a `qfuse.constant`. Returns
+/// null if `value` is no such constant.
 ConstantOp adoptConstant(mlir::OpBuilder &builder, mlir::Value value);
 
 /// A constant of integers, which are cut to the element type.

@@ -9,9 +9,9 @@
 
 namespace qfuse {
 
-/// One quantizer for a whole tensor, or one per index of an axis. A nullable,
-/// pointer-sized view of a `!quant.uniform` type, through which all other code
-/// reads quantization parameters.
+/// The scale and zero point of a whole tensor, or of each index of an axis. A
+/// `Grid` is a nullable, pointer-sized view of a `!quant.uniform` type. All
+/// other code reads quantization parameters through this class.
 class Grid {
 public:
   Grid() = default;

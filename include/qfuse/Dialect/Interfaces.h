@@ -8,15 +8,17 @@
 
 namespace qfuse {
 
-/// Index `i` of the weight's axis reads input channel `g * extent + i`, for a
-/// result channel in group `g`. The sum is multiplied by `factor`.
+/// How a layer's weight meets the channels of its input. For a result channel
+/// in group `g`, index `i` of `weightAxis` reads input channel `g * extent +
+/// i`. The layer multiplies its sum by `factor`.
 struct InputChannels {
   /// The input's axis; -1 is its last.
   int inputAxis = 1;
   unsigned weightAxis = 1;
   int64_t groups = 1;
   float factor = 1;
-  /// Whether some results skip some of their channel's weights.
+  /// Whether some results skip some of their channel's weights, as at a padded
+  /// edge.
   bool isPadded = false;
 };
 

@@ -9,19 +9,19 @@
 
 namespace qfuse {
 
-/// Whether `op` dequantizes blocks or 8-bit floats. It may be null.
+/// Whether `op` dequantizes blocks or 8-bit floats. `op` may be null.
 inline bool isLowPrecisionDequantize(mlir::Operation *op) {
   return llvm::isa_and_present<DequantizeBlocksOp, DequantizeFloat8Op>(op);
 }
 
-/// Whether it does so for constants alone.
+/// Whether `op` is such a dequantize, and all its operands are constants.
 bool isLowPrecisionWeight(mlir::Operation *op);
 
 /// The row-major values of a constant of 8-bit floats, unless it is elided.
 std::optional<std::vector<float>> readFloat8Codes(ConstantOp codes);
 
-/// The row-major floats of the result of such an op, if all its operands are
-/// constants.
+/// The result of a low-precision dequantize as row-major floats, if all its
+/// operands are constants.
 std::optional<std::vector<float>> readLowPrecision(mlir::Operation *op);
 
 } // namespace qfuse

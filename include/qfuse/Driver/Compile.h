@@ -11,11 +11,13 @@ namespace qfuse {
 
 struct CompileOptions : VerifyOptions {
   ImportOptions import = {.freezeDefaults = true};
-  /// The engine gets one more plan for each, with it as `import.inputShapes`.
+  /// Further sets of input shapes, in the form of `import.inputShapes`. The
+  /// engine gets one more plan for each set.
   std::vector<std::map<std::string, std::vector<int64_t>>> otherShapes;
   PipelineOptions pipeline = {.target = "cuda"};
   CudaOptions cuda;
-  /// If given, the engine takes 8-bit pixels and normalizes them so.
+  /// If given, the engine takes 8-bit pixels, and normalizes them with these
+  /// options.
   std::optional<TakePixelsPassOptions> pixels;
   /// If given, tiles are chosen by measurement.
   std::optional<Tuning> tuning;

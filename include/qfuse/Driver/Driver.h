@@ -1,5 +1,5 @@
-// The commands from start to end, from one file to another. Each writes its
-// output whole or not at all, and its error is one message for the user.
+// The commands, each of which goes from one file to another. A command writes
+// its output whole or not at all. Its error is one message for the user.
 
 #ifndef QFUSE_DRIVER_DRIVER_H
 #define QFUSE_DRIVER_DRIVER_H
@@ -22,12 +22,13 @@ struct UnreadableModel : llvm::ErrorInfo<UnreadableModel, llvm::StringError> {
 /// The error budget, unless one is given. docs/measurements.md has the results
 /// that it was chosen by.
 inline constexpr double defaultMaxError = 0.1;
-/// The same for int4 and FP8, whose own rounding is coarser than that.
+/// The default budget for int4 and FP8, whose rounding alone exceeds
+/// `defaultMaxError`.
 inline constexpr double defaultCoarseMaxError = 0.3;
 
 struct VerifyOptions {
-  /// If it has samples, they give the statistics unless `pipeline.stats` holds
-  /// some. It runs the result beside the input.
+  /// The host runs the result beside the input. Its samples, if it has any,
+  /// also give the statistics, unless `pipeline.stats` names files.
   Host *host = nullptr;
   bool verify = true;
   /// The costliest edits are denied until no output has a larger error.
@@ -46,17 +47,18 @@ llvm::Expected<Report> optimizeModel(llvm::StringRef input,
                                      llvm::StringRef output,
                                      const OptimizeOptions &options);
 
-/// Writes to `output` the statistics of the model at `input` on the samples of
-/// `host`, merged with the files `shards`. Returns the number of samples in it.
-/// An `output` that ends in .safetensors gets the moments for AWQ and GPTQ.
+/// Collects the statistics of the model at `input` on the samples of `host`.
+/// Merges them with the files `shards`, and writes them to `output`. Returns
+/// the total number of samples. If `output` ends in .safetensors, it gets the
+/// moments for AWQ and GPTQ instead.
 llvm::Expected<uint64_t> calibrateModel(llvm::StringRef input,
                                         llvm::StringRef output, Host &host,
                                         llvm::ArrayRef<std::string> shards);
 
-/// Where `pipeline` would quantize the float model at `input`, as JSON: the
-/// `grids` of activations, the `quantizers` that share them, the `layers` with
-/// the grids of their two operands, and the `floats`, which are layers that
-/// stay float.
+/// Says where `pipeline` would quantize the float model at `input`, as JSON.
+/// `grids` has the grids of activations, and `quantizers` has the quantizers
+/// that share those grids. `layers` has the grids of each layer's two operands.
+/// `floats` lists the layers that stay float.
 llvm::Expected<std::string> placeQuantizers(llvm::StringRef input,
                                             PipelineOptions pipeline);
 

@@ -9,8 +9,8 @@
 
 namespace qfuse {
 
-/// The user's samples and a runtime for ONNX files. Its functions may throw,
-/// and they do for samples that do not fit the model.
+/// Holds the user's samples, and runs ONNX files on them. The methods may
+/// throw, and do so for samples that do not fit the model.
 class Host {
 public:
   /// A model's output, row-major. It has no values unless it holds numbers.
@@ -24,7 +24,7 @@ public:
 
   struct Model {
     std::string path;
-    /// Whether the runtime rewrites it as it does by default. Otherwise each
+    /// Whether the runtime applies its default optimizations. Otherwise each
     /// node computes what ONNX specifies.
     bool isOptimized = false;
   };
@@ -38,48 +38,50 @@ public:
     std::string name;
     /// Both ends are included.
     double low = 0, high = 0;
-    /// Empty unless the user has fixed it.
+    /// Empty unless the user has fixed the input's shape.
     std::vector<int64_t> shape;
   };
 
   virtual ~Host() = default;
 
   virtual bool hasSamples() const = 0;
-  /// Runs `model` on the samples, to calibrate. With `keepsSome` it keeps some
-  /// to judge on, and leaves those out if there are enough. This is called at
-  /// most once.
+  /// Runs `model` on the samples, to calibrate. With `keepsSome`, the host
+  /// keeps some batches to judge results on. If there are enough batches, the
+  /// kept ones do not calibrate. This is called at most once.
   virtual void runAll(const std::string &model, bool keepsSome,
                       Visitor visit) = 0;
-  /// Takes the place of `runAll` for a model that has been cut into stages, and
-  /// is called for each in turn, on the same samples. A stage has the model's
-  /// inputs, and may have tensors that earlier stages carried. `carried` names
-  /// those of them and of its own outputs that later stages need.
+  /// Replaces `runAll` for a model that has been cut into stages. It is called
+  /// for each stage in turn, on the same samples. A stage takes the model's
+  /// inputs, and may take tensors from earlier stages. `carried` names the
+  /// tensors that later stages need, whether this stage or an earlier one made
+  /// them.
   virtual llvm::Error runStage(const std::string &model,
                                llvm::ArrayRef<std::string> carried,
                                bool keepsSome, Visitor visit) {
     return llvm::createStringError("the host cannot run a model in stages");
   }
-  /// Frees the models that it keeps loaded.
+  /// Frees the models that the host keeps loaded.
   virtual void unload() {}
-  /// Keeps samples to judge on, unless `runAll` has. `reference` is the same
-  /// file. Returns their kind, as `Report::judgedOn` has it, or an error if the
-  /// model cannot be fed.
+  /// Keeps samples to judge results on, unless `runAll` has done so.
+  /// `reference` is the file that `runAll` would get. Returns the kind of the
+  /// samples, in the words of `Report::judgedOn`. Fails if the model cannot be
+  /// fed.
   virtual llvm::Expected<std::string>
   keepSamples(const std::string &reference,
               llvm::ArrayRef<InputRange> inputs) = 0;
-  /// Keeps some of the samples that calibrated too, after the others.
+  /// Adds some batches that calibrated to the end of the kept batches.
   virtual void keepMore() = 0;
-  /// Runs `models` on at most `batches` of the kept ones. A path must name the
-  /// same bytes in every call.
+  /// Runs `models` on the kept batches, but on at most `batches` of them. The
+  /// file at a path must not change between calls.
   virtual llvm::Error run(llvm::ArrayRef<Model> models, size_t batches,
                           Visitor visit) = 0;
   /// Runs `model`, unoptimized, on one kept batch and `feeds`. A visitor may
   /// call this.
   virtual llvm::Error runWith(const std::string &model, size_t batch,
                               llvm::ArrayRef<Feed> feeds, Visitor visit) = 0;
-  /// The time that `result` takes on a kept batch over that of `given`, both
-  /// optimized. Nothing if either does not run, or runs too briefly to be
-  /// timed.
+  /// The time of `result` divided by the time of `given`, on a kept batch and
+  /// with optimizations on. Nothing if either model fails, or runs too briefly
+  /// to be timed.
   virtual std::optional<double> compareTimes(const std::string &given,
                                              const std::string &result) = 0;
 };

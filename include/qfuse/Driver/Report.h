@@ -20,15 +20,14 @@ struct Judgement {
     unsigned axis = 0;
     int64_t begin = 0, end = 0;
   };
-  /// An output, or one of the parts that concats made it of. An error is the
-  /// root mean square of the difference from the input model, over that of the
-  /// input model's values.
+  /// The error of an output, or of one of the parts that concats have joined
+  /// into an output. An error is `rms(result - given) / rms(given)`.
   struct Output {
     std::string name;
     std::optional<Slice> slice;
     double error = 0;
-    /// For a tensor that is no output: the op, such as TopK, that it is judged
-    /// ahead of.
+    /// Set for a tensor that is judged in place of an output: the op that it
+    /// flows into, such as TopK.
     std::string before;
   };
   /// The result of a layer, with the error of all that came before.
@@ -44,13 +43,13 @@ struct Judgement {
   std::string judgedOn;
   /// Whether ONNX Runtime's optimizations were on.
   bool judgedOptimized = false;
-  /// Why nothing was measured, if something was to be.
+  /// Why nothing was measured, although verification was on.
   std::string unjudged;
   std::vector<Output> outputs;
   std::vector<Layer> layers;
   std::optional<double> maxError;
-  /// The error that the input's own quantizers cause by rounding activations,
-  /// if it has widened the default budget.
+  /// The error that the given model causes by rounding its activations. It is
+  /// set only if it has widened the default budget.
   std::optional<double> roundingNoise;
   /// The calibrator, if verification has added a headroom to it.
   std::string calibrator;
@@ -78,18 +77,20 @@ struct Report : Judgement {
   struct Launch {
     std::string family, label;
     bool onTensorCores = false;
-    /// By the cost model.
+    /// The cost model's estimate.
     double microseconds = 0;
   };
 
   std::string target;
   /// What the target would launch for the model as it came, and as repaired.
   KernelCounts before, after;
-  /// Changes to the model. Fusion makes none, so supergroups stand apart.
+  /// The ledger. Fusion changes nothing in the model, so supergroups are listed
+  /// apart from edits.
   std::vector<Entry> edits, supergroups, refusals;
   /// The engine's launches, if one was compiled.
   std::vector<Launch> launches;
-  /// Its arena, and the most of that which is in use at one launch.
+  /// The size of the engine's arena, and the most bytes that are in use at one
+  /// launch.
   uint64_t arenaBytes = 0, liveBytes = 0;
 
   /// How many samples were calibrated on.

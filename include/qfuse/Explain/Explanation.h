@@ -22,19 +22,22 @@ struct Explanation {
 
     Kind kind = Kernel;
     bool isInteger = false;
-    /// What it computes, and the user's names for that.
+    /// The types of the ops that the step computes, and the names of their
+    /// nodes.
     std::vector<std::string> ops, nodes;
-    /// For a convolution or matrix product: the names by which another file may
-    /// know it.
+    /// Set for a convolution or matrix product: the names by which `diff` finds
+    /// the same layer in another file.
     std::optional<std::vector<std::string>> layer;
     /// Milliseconds if measured, and else an estimated share of the whole.
     double cost = 0;
     std::vector<Edge> inputs;
-    /// Its layers that qfuse does not model, and those of them in float.
+    /// How many of the step's layers qfuse does not model, and how many of
+    /// those run in float.
     size_t otherLayers = 0, otherFloatLayers = 0;
     /// Whether its layer is quantized in a format that qfuse does not model.
     bool hasOtherFormat = false;
-    /// If the explanation has `launches`: those that compute it.
+    /// If `Explanation::launches` is set: the numbers of the launches that
+    /// compute this step.
     std::vector<size_t> launches;
   };
   /// All instances of one cause.
@@ -45,16 +48,16 @@ struct Explanation {
     /// Whether the runtime computes the model wrongly or refuses it.
     bool isWarning = false;
     size_t instances = 0;
-    /// In the unit of a step's.
+    /// In the same unit as `Step::cost`.
     double cost = 0;
     std::vector<std::string> nodes;
     std::vector<size_t> steps;
   };
 
-  /// How all this is known.
+  /// A sentence that says what the explanation is based on.
   std::string basis;
   bool isMeasured = false;
-  /// How many the runtime makes, if that is known. Steps can share one.
+  /// The number of launches, if it is known. Several steps can share a launch.
   std::optional<size_t> launches;
   std::vector<Step> steps;
   /// Warnings first, and then the costliest.
@@ -71,7 +74,8 @@ llvm::Expected<Explanation>
 readTensorRtLayers(const llvm::json::Value &layers,
                    const llvm::json::Value &profile);
 
-/// Both as `a` and `b`, and the layers and other steps in which they differ.
+/// A JSON object with both explanations, and with the layers and other steps in
+/// which they differ.
 llvm::json::Object diff(const Explanation &a, const Explanation &b);
 
 } // namespace qfuse

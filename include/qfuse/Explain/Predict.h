@@ -10,7 +10,7 @@ namespace qfuse {
 
 /// One launch of a compiled model.
 struct ScheduledLaunch {
-  /// Holds those of the ops that it computes.
+  /// The fused locations of the ops that the launch computes.
   mlir::Location location;
   /// In nanoseconds.
   double estimate;
@@ -21,10 +21,10 @@ using Scheduler =
     llvm::function_ref<mlir::FailureOr<std::vector<ScheduledLaunch>>(
         mlir::ModuleOp)>;
 
-/// Applies to a copy of an imported `module` only those rewrites that the
-/// runtime of `target` makes itself. Supergroups count as their bodies. For the
-/// target "cuda", kernels and costs come from `schedule` if that is given and
-/// takes the model.
+/// Predicts the kernels that the runtime of `target` runs for an imported
+/// `module`. A copy of the module gets only the rewrites that the runtime makes
+/// itself. Supergroups are read as their bodies. For the target "cuda", kernels
+/// and costs come from `schedule`, if that is given and succeeds.
 mlir::FailureOr<Explanation>
 predict(mlir::ModuleOp module, llvm::StringRef target, Scheduler schedule = {});
 

@@ -18,7 +18,8 @@ struct Calibrator {
   Method method = Mse;
   /// For `Percentile`: how many of a hundred values are not clipped.
   double percentile = 99.99;
-  /// How many percent wider than chosen a model's ranges are to be.
+  /// The percentage by which a model's ranges are widened after the method has
+  /// chosen them.
   unsigned headroom = 0;
 
   /// Reads one of `names`, in any letter case, and then perhaps a headroom such
@@ -35,8 +36,9 @@ struct Calibrator {
                    bool symmetric) const;
 };
 
-/// The entropy search passes over a range that clips more than one value in so
-/// many. Its divergence is zero if it leaves a single bin, whatever it clips.
+/// The entropy search skips a range that clips more than one value in this
+/// many. Without that limit, a range that leaves a single bin would win,
+/// because its divergence is zero whatever it clips.
 inline constexpr uint64_t entropyClipsOneIn = 10;
 /// Divergences this close are tied, and the wider range wins.
 inline constexpr double entropyTolerance = 1e-12;

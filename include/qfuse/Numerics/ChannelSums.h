@@ -11,11 +11,11 @@
 namespace qfuse::numerics {
 
 struct Channel {
-  /// Holds zero too.
+  /// The channel's extremes, widened to include zero.
   Range range;
   double mean = 0, variance = 0;
-  /// How many values of the largest magnitude would have the energy of all. It
-  /// is low for a channel that few samples excited.
+  /// The sum of squares divided by the square of the largest magnitude. It is
+  /// low for a channel that few samples excited.
   double support = 0;
 };
 

@@ -10,19 +10,22 @@
 namespace qfuse::numerics {
 
 /// `y = s * (clamp(round(x / s) + z, min, max) - z)` on dense floats. The
-/// gradient passes where nothing is clamped. docs/qat.md has all three.
+/// gradient passes where nothing is clamped. docs/qat.md has the gradients of
+/// x, s and z.
 struct FakeQuantization {
-  /// The forward pass writes y to `result`. With `gradient`, that of y, the
-  /// backward pass writes that of x.
+  /// The forward pass writes y to `result`. If `gradient` holds the gradient of
+  /// y, the backward pass runs instead, and writes the gradient of x to
+  /// `result`.
   const float *input = nullptr, *gradient = nullptr;
   float *result = nullptr;
   /// One for each channel. Zero points are whole numbers.
   const float *scales = nullptr, *zeroPoints = nullptr;
-  /// If given, the backward pass adds the gradients of the scales to it, and
-  /// those of the zero points after them.
+  /// If given, the backward pass adds the gradients of the scales to this
+  /// array. The gradients of the zero points follow those of the scales.
   float *gridGradients = nullptr;
-  /// If given, the forward pass notes in it where the gradient passes. Without
-  /// `gridGradients` the backward pass reads that, and x need not be kept.
+  /// If given, the forward pass marks here the elements whose gradient passes.
+  /// A backward pass without `gridGradients` reads the mask, so x need not be
+  /// kept.
   uint8_t *mask = nullptr;
   /// Element `i` is in channel `i / inner % channels`.
   size_t size = 0, channels = 1, inner = 1;

@@ -10,12 +10,14 @@
 
 namespace qfuse::numerics {
 
-/// Counts of magnitudes, apart for each sign. The width of a bin is the least
-/// power of two with which the largest magnitude fits, so growing only adds up
-/// neighbours. The counts therefore depend on the values alone: not on their
-/// order, nor on how they were split between histograms that were then merged.
+/// Counts magnitudes, separately for each sign. The width of a bin is the least
+/// power of two with which the largest magnitude fits. Widening the range thus
+/// only adds up neighbouring bins. So the counts depend on the values alone.
+/// They do not depend on the order, or on how the values were split between
+/// histograms that were then merged.
 struct Histogram {
-  /// On each side of zero. At least half of them are in use on one side.
+  /// The number of bins for each sign. For the sign with the largest magnitude,
+  /// at least half of them are in use.
   static constexpr int binBits = 12;
   static constexpr size_t numBins = 1 << binBits;
   static constexpr int minExponent = -126;

@@ -9,9 +9,9 @@
 
 namespace qfuse::numerics {
 
-/// Sums over the rows of a matrix X, whose size does not depend on how many
-/// there are. If a weight is off by E, the squared error of the product is
-/// `trace(E' X'X E)`.
+/// Sums over the rows of a layer's input X. Their size does not depend on the
+/// number of rows. If the weight is off by E, the squared error of the product
+/// is `trace(E' X'X E)`.
 struct InputMoments {
   explicit InputMoments(size_t depth)
       : depth(depth), gram(depth * depth), magnitudes(depth) {}

@@ -46,17 +46,20 @@ struct RoundedWeight {
   std::vector<int8_t> zeroPoints;
 };
 
-/// The positive scale of `format` that is nearest above `wanted`.
+/// Rounds `wanted` up to a positive scale, which is a float16 value if
+/// `isHalf`.
 float toScale(float wanted, bool isHalf);
 
 /// Rounds each weight to its nearest code. For int4, a clip search first picks
-/// each block's range. It weighs the rows by `moments`, if there are any.
+/// each block's range. The search weighs the rows by `moments`, if those are
+/// given.
 RoundedWeight roundToNearest(const WeightMatrix &weight, WeightFormat format,
                              const InputMoments *moments = nullptr);
 
-/// GPTQ (Frantar et al., 2022): rounds one row at a time, and lets the rows
-/// that are left make up for its error. Rows go by falling energy of their
-/// input, on the ranges of `roundToNearest`, so the file needs no permutation.
+/// GPTQ (Frantar et al., 2022): rounds one row at a time, and changes the
+/// remaining rows to make up for the error. The row whose input has the most
+/// energy goes first. The ranges are those of `roundToNearest`, so the file
+/// needs no permutation.
 class Gptq {
 public:
   /// `moments` must be usable, and outlive this.
@@ -72,9 +75,10 @@ private:
   std::vector<float> factor;
 };
 
-/// AWQ (Lin et al., 2023): a factor for each row of `weights`, which all read
-/// one input, so that rows with a large input are rounded more finely. The
-/// input must be divided by them. Empty if no factors lower the error.
+/// AWQ (Lin et al., 2023): finds a factor for each row of `weights`, so that
+/// rows with a large input are rounded more finely. All the weights must read
+/// one input, which the caller must divide by the factors. The result is empty
+/// if no factors lower the error.
 std::vector<float> findAwqFactors(const InputMoments &moments,
                                   std::span<const WeightMatrix> weights,
                                   WeightFormat format);

@@ -13,14 +13,15 @@ namespace qfuse {
 struct Precision {
   enum class Activations : uint8_t { Float, Dynamic, Int8, Float8 };
 
-  /// Takes the options' words, in which empty or 0 asks for the default. Fails
-  /// if they contradict each other, or if `target` has no such kernel.
+  /// Parses the user's options. An empty string or 0 selects the default. Fails
+  /// if the options contradict each other, or if `target` has no kernel for
+  /// them.
   static llvm::Expected<Precision> choose(llvm::StringRef weights,
                                           llvm::StringRef activations,
                                           int64_t blockSize,
                                           const Target &target);
-  /// Whether those options ask for anything but 8-bit grids on both operands,
-  /// which the recipes give.
+  /// Whether the options ask for anything but int8 weights with int8
+  /// activations. A recipe handles that one case.
   static bool isLow(llvm::StringRef weights, llvm::StringRef activations,
                     int64_t blockSize);
 
@@ -29,12 +30,13 @@ struct Precision {
     return activations == Activations::Int8 ||
            activations == Activations::Float8;
   }
-  /// Whether the file itself quantizes each input at run time. With blocks,
-  /// that is left to the runtime's kernel.
+  /// Whether the file has nodes that quantize each input at run time. With
+  /// blocks, the runtime's kernel does that by itself.
   bool spellsDynamic() const {
     return activations == Activations::Dynamic && weights.blockSize == 0;
   }
-  /// AWQ scales a layer's input, which would upset a scale for the whole of it.
+  /// Whether AWQ can be used. It rescales the channels of a layer's input,
+  /// which would harm an input that is quantized with one scale.
   bool allowsAwq() const {
     return weights.kind != numerics::WeightFormat::Float8 && !needsRanges() &&
            !spellsDynamic();

@@ -13,7 +13,7 @@ namespace qfuse {
 
 /// The names of ops and parameters are kept in lower case.
 struct Recipe {
-  /// A setting that a more general section decides if it is not set.
+  /// A setting. If it is unset, a more general section decides.
   using Flag = std::optional<bool>;
 
   struct ParameterRule {
@@ -21,7 +21,7 @@ struct Recipe {
   };
   struct OpRule {
     Flag isInputQuantized, isOutputQuantized, isSymmetric, isPerChannel;
-    /// Whether `supported_kernels` has one on 8-bit integers.
+    /// Whether `supported_kernels` lists a kernel for 8-bit integers.
     Flag hasKernel;
     /// Replaces each end of the output's range that is finite here.
     numerics::Range constraint;
@@ -36,7 +36,7 @@ struct Recipe {
   /// An error names the file and the key.
   static llvm::Expected<Recipe> load(llvm::StringRef path);
 
-  /// Its `parameters` are the section `params`.
+  /// The section `defaults`. Its `parameters` hold the section `params`.
   OpRule defaults;
   ParameterRule defaultParameter;
   llvm::StringMap<OpRule> ops;

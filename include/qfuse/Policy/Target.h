@@ -40,13 +40,15 @@ private:
   llvm::SmallVector<Step> steps;
 };
 
-/// Whether `layer` is a convolution with one filter for each channel. Its
-/// kernel widens each product by itself, and so cannot saturate.
+/// Whether `layer` is a convolution with one filter for each channel. ONNX
+/// Runtime's kernel for such a layer widens each product by itself, and so
+/// cannot saturate.
 bool isDepthwise(mlir::Operation *layer);
 
 struct Target {
   enum class BiasType { Any, Float, Int32 };
-  /// Whose rules say what becomes of a file. `Fused` is qfuse's own fusion.
+  /// Whose rules `explain` applies to a file. `Fused` uses the target's
+  /// supergroups alone.
   enum class Predictor { Fused, OnnxRuntime, TensorRt, OnnxRuntimeArm };
 
   /// Reads a built-in target by name or a JSON file by path. Errors are
@@ -62,7 +64,7 @@ struct Target {
   bool wantsQuantizedInputs(mlir::Operation *op) const {
     return quantizedInputs.contains(op->getName());
   }
-  /// Whether it does so only if one quantizer reads its result, too.
+  /// Whether `op` also needs one quantizer as the only reader of its result.
   bool needsQuantizedOutput(mlir::Operation *op) const {
     return quantizedOutputs.contains(op->getName());
   }
@@ -70,8 +72,8 @@ struct Target {
   bool allows(llvm::StringRef rule) const { return rewrites.contains(rule); }
   /// The largest magnitude of the int8 weights of `layer`.
   int getMaxWeightCode(mlir::Operation *layer) const;
-  /// Whether it has a kernel for weights of `type`, such as "int4", in blocks
-  /// of `size`.
+  /// Whether the target has a kernel for weights of `type`, such as "int4", in
+  /// blocks of `size`.
   bool fusesBlocks(llvm::StringRef type, int64_t size) const;
   bool isOnnxRuntime() const {
     return predictor == Predictor::OnnxRuntime ||
@@ -88,19 +90,22 @@ struct Target {
   bool obeysRecipe = false;
   /// Whether weights must be symmetric, whatever a config says.
   bool symmetricWeights = false;
+  /// The largest magnitude of an int8 weight.
   int maxWeightCode = 128;
-  /// The same for the sum of two that the target multiplies at once.
+  /// The largest magnitude of the sum of two weights that the target multiplies
+  /// at once.
   std::optional<int> maxPairSum;
-  /// Without one, the file's integer types stay.
+  /// The type of the activations' codes. If it is unset, the file's types stay.
   std::optional<numerics::Storage> activationType;
   bool symmetricActivations = false;
   BiasType biasType = BiasType::Any;
   /// Whether a file may have ops such as MaxPool work on plain integers.
   bool integerMoves = true;
-  /// By the weights' type, with the default first. A type that is not listed
-  /// may have any size.
+  /// The block sizes that have kernels, by the weights' type and with the
+  /// default first. A type that is not listed may have any size.
   std::map<std::string, std::vector<int64_t>> blockSizes;
-  /// Whether it has ONNX Runtime's kernels that quantize an input at run time.
+  /// Whether the target has ONNX Runtime's kernels that quantize an input at
+  /// run time.
   bool dynamicKernels = false;
   llvm::StringSet<> rewrites;
   Predictor predictor = Predictor::Fused;

@@ -46,7 +46,7 @@ struct Tensor {
   std::string name;
   DType dtype = DType::F32;
   std::vector<int64_t> shape;
-  /// Where it lies in the arena, in bytes.
+  /// The tensor's offset in the arena, in bytes.
   uint64_t offset = 0;
 
   uint64_t bytes() const { return tensorBytes(dtype, shape); }
@@ -69,9 +69,10 @@ struct Argument {
 
   Buffer buffer = Buffer::Arena;
   uint64_t offset = 0;
-  /// If not 0, the kernel reaches nothing through this pointer but that one of
-  /// the plan's inputs and then outputs, counted from 1. A tensor that is named
-  /// so is reached through no other pointer, so it may lie outside the arena.
+  /// If not 0, the number of the input or output that this pointer is in. The
+  /// plan's inputs are numbered from 1, and its outputs follow. The kernel
+  /// reaches nothing else through the pointer. No pointer without this number
+  /// reaches that tensor, so the tensor may lie outside the arena.
   uint32_t tensor = 0;
 
   bool operator==(const Argument &) const = default;
@@ -102,7 +103,7 @@ struct Plan {
   std::vector<Tensor> outputs;
   std::vector<Launch> launches;
 
-  /// The one that `Argument::tensor` calls `number`.
+  /// The input or output that `Argument::tensor` calls `number`.
   const Tensor &getTensor(size_t number) const {
     return number <= inputs.size() ? inputs.at(number - 1)
                                    : outputs.at(number - 1 - inputs.size());

@@ -10,13 +10,13 @@ namespace qfuse::runtime {
 /// Every failure is an `Error`.
 class Kernel {
 public:
-  /// Loads that of the first launch of `engine` on the device with this
+  /// Loads the kernel of the first launch of `engine`, on the device with this
   /// ordinal.
   Kernel(const Engine &engine, const SessionOptions &options, int ordinal);
   Kernel(Kernel &&) noexcept;
   ~Kernel();
 
-  /// Queues it on `stream`, a `CUstream`.
+  /// Queues the kernel on `stream`, which is a `CUstream`.
   void launch(uint32_t blocks, std::span<const uint64_t> parameters,
               uintptr_t stream);
 

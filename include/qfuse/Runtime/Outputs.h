@@ -1,4 +1,5 @@
-// The one writer of files: all of a command's outputs, or none.
+// Writing either all of a command's output files or none. Every command writes
+// through this.
 
 #ifndef QFUSE_RUNTIME_OUTPUTS_H
 #define QFUSE_RUNTIME_OUTPUTS_H
@@ -10,7 +11,7 @@
 
 namespace qfuse::runtime {
 
-/// A private folder that goes, with all in it, when this object does.
+/// A private folder. The destructor removes it with all its contents.
 class TemporaryFolder {
 public:
   /// An empty `parent` stands for the system's folder for temporary files.
@@ -24,7 +25,8 @@ private:
   std::filesystem::path path;
 };
 
-/// Every failure is an `Error`. Without a commit, no output is touched.
+/// Each output is first written as a *draft* in a temporary folder. No output
+/// is touched before `commit`. Every failure is an `Error`.
 class Outputs {
 public:
   /// No output may replace one of these files.
@@ -58,7 +60,7 @@ private:
   std::list<Output> outputs;
 };
 
-/// Writes one file in that way.
+/// Writes one file through `Outputs`.
 void writeFile(const std::filesystem::path &path, std::string_view bytes);
 
 /// For a program's `main`. From now on SIGINT, SIGTERM and SIGHUP remove all

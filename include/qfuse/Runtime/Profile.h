@@ -15,7 +15,7 @@ namespace qfuse::runtime {
 struct Counters {
   /// PTX instructions, each counted once per warp that executes it.
   uint64_t instructions = 0;
-  /// Those of them that are `mma`.
+  /// The instructions that are `mma`.
   uint64_t mma = 0;
   /// Bytes that threads read from or wrote to global memory.
   uint64_t globalBytes = 0;
@@ -23,9 +23,10 @@ struct Counters {
   uint64_t globalSectors = 0;
   /// Extra passes over the shared memory banks.
   uint64_t bankConflicts = 0;
-  /// Those of them inside a loop that holds an `mma`.
+  /// The bank conflicts inside a loop that holds an `mma`.
   uint64_t mainLoopBankConflicts = 0;
-  /// The distinct bytes of those sectors that the same accesses wanted.
+  /// The distinct bytes that the accesses asked for, within the sectors that
+  /// they touched.
   uint64_t usedBytes = 0;
 };
 

@@ -26,7 +26,7 @@ struct SessionOptions {
   /// The path of libptxsim.so. If empty, it is looked for beside the program or
   /// library that holds the runtime, then in `../lib` from there.
   std::filesystem::path simulator;
-  /// Which of the driver's cards.
+  /// The index of the card, as the driver counts.
   int ordinal = 0;
 };
 
@@ -51,8 +51,9 @@ struct Output {
 /// How one launch differs between two devices.
 struct LaunchCheck {
   std::string kernel, label;
-  /// Of the 4-byte words that either device changed: all, those that differ at
-  /// all, and those that differ by more than approximate instructions explain.
+  /// Counts of 4-byte words. `written` counts those that either device changed,
+  /// and `different` those that differ. `wrong` counts those that differ by
+  /// more than approximate instructions explain.
   uint64_t written = 0, different = 0, wrong = 0;
 };
 
@@ -78,8 +79,9 @@ public:
   const std::vector<Tensor> &inputs(size_t plan = 0) const;
   const std::vector<Tensor> &outputs(size_t plan = 0) const;
   size_t countLaunches(size_t plan = 0) const;
-  /// The plan that runs for inputs of these names and shapes. A batch that is
-  /// smaller than a compiled one gets a further number.
+  /// The number of the plan that runs for inputs of these names and shapes. A
+  /// batch that is smaller than a compiled one gets a number after those of the
+  /// engine's own plans.
   size_t findPlan(std::span<const Input> inputs) const;
 
   /// Waits for all that any library in this process has queued on the device.
@@ -91,39 +93,45 @@ public:
   std::vector<Output> run(std::span<const Input> inputs,
                           Profile *profile = nullptr);
 
-  /// Runs each launch here and on `reference`, a session of the same engine, on
-  /// what the earlier launches have left in `reference`.
+  /// Runs each launch both here and on `reference`, which is a session of the
+  /// same engine, and compares the results. Each launch starts from the memory
+  /// that earlier launches have left in `reference`.
   std::vector<LaunchCheck> check(std::span<const Input> inputs,
                                  Session &reference);
 
-  /// Queues one inference on `stream`, a `CUstream`, and returns at once. The
-  /// outputs go to the device addresses in `outputs`. Where they can, kernels
-  /// read and write the arrays in place. Inferences run in the
-  /// order of their calls, whatever their streams. All arrays must live until
-  /// `countPending` says that the inference is done. Returns whether it went
-  /// into a graph that the caller is capturing on `stream`.
+  /// Queues one inference on `stream`, which is a `CUstream`, and returns at
+  /// once. The outputs go to the device addresses in `outputs`. Kernels read
+  /// and write the arrays in place where they can.
+  ///
+  /// Inferences run in the order of their calls, whatever their streams. All
+  /// arrays must live until `countPending` says that the inference is done.
+  /// Returns true if the inference joined a graph that the caller is capturing
+  /// on `stream`.
   bool enqueue(std::span<const Input> inputs, std::span<const Input> outputs,
                uintptr_t stream);
-  /// How many of the latest inferences that were not captured are not done.
+  /// The number of queued inferences that have not finished. Captured ones do
+  /// not count.
   size_t countPending();
-  /// Waits for all of those.
+  /// Waits until `countPending` is 0.
   void wait();
   /// Has later work on `stream` wait for the inferences queued so far.
   void makeWait(uintptr_t stream);
-  /// The address of device memory, which lives as long as the pointer does,
-  /// for an inference on `stream`. Dropping the pointer waits for nothing.
+  /// Allocates device memory for an inference on `stream`, and returns its
+  /// address. The memory lives as long as the pointer does. Dropping the
+  /// pointer waits for nothing.
   std::shared_ptr<const uint64_t> allocate(uint64_t bytes,
                                            uintptr_t stream = 0);
-  /// Copies device memory to the host, once those inferences are done.
+  /// Waits for the queued inferences, and then copies device memory to the
+  /// host.
   void read(uint64_t address, std::span<uint8_t> bytes);
 
   /// The median time of each launch in microseconds, when it is repeated on
   /// random data. Throws on the simulator.
   std::vector<double> timeLaunches();
   /// The median time of an inference on the GPU, in microseconds and without
-  /// copies, over `repeats` replays of the graph (1 to 100,000). All but the
-  /// first start from what the last left in the arena. Throws on the
-  /// simulator.
+  /// copies. The graph is replayed `repeats` times, from 1 to 100,000. Each
+  /// replay starts from what the one before has left in the arena. Throws on
+  /// the simulator.
   double time(std::span<const Input> inputs, unsigned repeats);
 
 private:

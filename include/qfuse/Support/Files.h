@@ -17,8 +17,9 @@ llvm::Expected<llvm::json::Value> parseJson(llvm::StringRef text);
 /// `bytes` as a JSON string. Names in a model need not be Unicode.
 std::string toText(llvm::StringRef bytes);
 
-/// Replaces `path` with what `write` produces, or leaves it as it is. `write`
-/// also gets the path of the draft, as `runtime::Outputs` has it.
+/// Replaces `path` with what `write` produces. On failure the file stays as it
+/// was. `write` also gets the path of the draft that `runtime::Outputs` has
+/// made.
 llvm::Error writeWhole(
     llvm::StringRef path,
     llvm::function_ref<llvm::Error(llvm::raw_fd_ostream &, llvm::StringRef)>

@@ -21,8 +21,9 @@ void registerToolDialects(mlir::DialectRegistry &registry);
 llvm::Expected<std::string> optimizeLinalg(llvm::StringRef text,
                                            const PipelineOptions &options);
 
-/// Knows qfuse's dialects, those that it reads or lowers to, and what is in
-/// `more`. Each function returns the exit status, and runs once in a process.
+/// The `main` functions of qfuse-opt and qfuse-translate. `more` adds dialects
+/// to qfuse's own and to those that it reads or lowers to. Each function
+/// returns the exit status, and may run only once in a process.
 int optMain(int argc, char **argv, const mlir::DialectRegistry *more = nullptr);
 int translateMain(int argc, char **argv);
 

@@ -15,22 +15,27 @@ struct Idiom {
   llvm::SmallVector<mlir::Operation *> parts;
 };
 
-/// Each builds the op for the group that ends in `root`, and changes no use.
+/// The two functions below build one op for the group that ends in `root`. They
+/// change no use.
+///
+/// This one raises SiLU, hard swish, GELU, and a mean that is a global average
+/// pool.
 
 /// SiLU, hard swish, GELU, and a mean that is a global average pool.
 Idiom raiseActivation(mlir::OpBuilder &builder, mlir::Operation *root);
-/// Layer, RMS and group norms with their gain and bias, softmax, and the guard
-/// against NaN that attention has behind its softmax.
+/// Raises softmax, and layer, RMS and group norms with their gain and bias. It
+/// also raises the guard against NaN that attention has behind its softmax.
 Idiom raiseNorm(mlir::OpBuilder &builder, mlir::Operation *root);
 
-/// Those two as patterns.
+/// Adds `raiseActivation` and `raiseNorm` as patterns.
 void populateIdiomPatterns(mlir::RewritePatternSet &patterns);
 
-/// Clamps, sigmoids, means, rounding, dequantize and quantize, as front ends
-/// spell them in elementwise arithmetic. Folding must be off: it would round
-/// the weights before their quantizers are found.
+/// Adds patterns for clamps, sigmoids, means, rounding, dequantize and quantize
+/// that a front end has spelled in elementwise arithmetic. Folding must be off,
+/// because it would round the weights before their quantizers are found.
 void populateArithmeticIdiomPatterns(mlir::RewritePatternSet &patterns);
-/// Quantize is found last, since it may take its scale from a dequantize.
+/// Adds the patterns for quantize. Apply them last, because a quantize may take
+/// its scale from a dequantize.
 void populateQuantizeIdiomPatterns(mlir::RewritePatternSet &patterns);
 
 /// Moves transposes down through pointwise ops, quantizers, pads and concats,

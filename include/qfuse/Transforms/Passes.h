@@ -13,7 +13,8 @@ struct Target;
 #define GEN_PASS_DECL
 #include "qfuse/Transforms/Passes.h.inc"
 
-/// Each is the option of that name of the passes that have it.
+/// The options of `--qfuse-optimize`. Each goes to the passes that have an
+/// option of the same name.
 struct PipelineOptions {
   std::string target = "generic";
   bool exact = false;
@@ -35,9 +36,10 @@ struct PipelineOptions {
   /// The formats to quantize to. Empty or 0 is the default.
   std::string weights, activations;
   int64_t blockSize = 0;
-  /// How the driver rounds weights that are no 8-bit grid.
+  /// How the driver rounds low-precision weights: "nearest", "awq", "gptq" or
+  /// "awq+gptq".
   std::string rounding;
-  /// Files of the sums that it does so by, as `calibrateModel` writes them.
+  /// Files of moments for that rounding, as `calibrateModel` writes them.
   llvm::SmallVector<std::string> moments;
   /// The layers that the recipe leaves in float, but whose weights may still be
   /// int8, by the ids of their results.
@@ -50,8 +52,8 @@ struct PipelineOptions {
 void buildOptimizePipeline(mlir::OpPassManager &manager,
                            const PipelineOptions &options = {});
 
-/// Adds the passes that this pipeline runs on a float model before it
-/// quantizes, which may change a layer's weight.
+/// Adds only the passes that `--qfuse-optimize` runs on a float model before it
+/// quantizes. Those passes may change a layer's weight.
 void buildFoldingPipeline(mlir::OpPassManager &manager,
                           const PipelineOptions &options);
 

@@ -12,7 +12,7 @@
 namespace qfuse {
 
 /// Lets propagation cross the ops of `tensor`, `linalg` and `tosa` that move
-/// data or pool by maximum. It loads none of these dialects.
+/// data or pool by maximum. None of those dialects is loaded by this call.
 void registerUpstreamModels(mlir::DialectRegistry &registry);
 
 } // namespace qfuse

@@ -10,13 +10,14 @@
 namespace qfuse::cuda {
 
 struct AttentionInputs {
-  /// Codes or narrow floats. They have the result's leading axes, then one for
+  /// Each holds codes or narrow floats. Its axes are the result's leading axes,
   /// the tokens, and last the channels in aligned chunks.
   View queries, keys, values;
   /// The epilogue that turns a product of a query and a key into a score. It
   /// has no outputs.
   Operands scores;
-  /// Null for floats.
+  /// The grids of the scores and of the probabilities. Each is null if its
+  /// tensor is not quantized.
   Grid scoreGrid, probabilityGrid;
   /// Whether a query that sees no key gives zeros, and not NaNs.
   bool isSafe = false;

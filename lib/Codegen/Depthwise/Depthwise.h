@@ -9,15 +9,16 @@
 
 namespace qfuse::cuda {
 
-/// With the product itself, a separable convolution or an inverted residual
-/// block. Null if the layers do not suit.
+/// A prologue that computes `layers`. Together with the product that reads it,
+/// that makes a separable convolution or an inverted residual block. Null if
+/// the layers are not supported.
 std::unique_ptr<Prologue>
 createDepthwisePrologue(DepthwiseLayers layers,
                         const Architecture &architecture);
 
-/// An expansion and its depthwise convolution, where no product follows at
-/// once, or where too few pixels would leave that product few blocks. Null if
-/// the layers do not suit.
+/// A kernel for an expansion and its depthwise convolution alone. It serves
+/// where no product follows directly, or where that product would have too few
+/// blocks. Null if the layers are not supported.
 std::unique_ptr<FusedKernel>
 createDepthwiseKernel(DepthwiseLayers layers, const Architecture &architecture);
 

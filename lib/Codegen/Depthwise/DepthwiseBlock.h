@@ -9,7 +9,8 @@
 
 namespace qfuse::cuda {
 
-/// A depthwise convolution, and the 1x1 convolution before it if that is given.
+/// A depthwise convolution, and optionally its *expansion*: the 1x1 convolution
+/// before it that widens the channels.
 struct DepthwiseLayers {
   DepthwiseLayers(std::optional<InnerLayer> first, InnerLayer second)
       : expansion(std::move(first)), depthwise(std::move(second)),
@@ -17,7 +18,7 @@ struct DepthwiseLayers {
 
   /// Whether their weights, windows and epilogues suit a `DepthwiseBlock`.
   bool areSupported() const;
-  /// Whether a block can have so many output pixels.
+  /// Whether a block can compute `rows` output pixels.
   bool accepts(int64_t rows) const;
 
   const WindowAxes &getWindow() const { return depthwise.gemm.windowAxes; }
@@ -29,14 +30,14 @@ struct DepthwiseLayers {
     return llvm::alignTo(getFirst().input.shape[1], chunkBytes);
   }
   int64_t getPixelPitch() const { return getPixelBytes() | chunkBytes; }
-  /// The rectangles of so many pixels in one image, down and across.
+  /// How many rectangles of `rows` pixels cover one image, down and across.
   std::array<int64_t, 2> countRectangles(int64_t rows) const;
   int64_t countRowTiles(int64_t rows) const {
     return depthwise.gemm.batch.extent *
            llvm::product_of(countRectangles(rows));
   }
   int64_t getScratchBytes(int64_t rows, int64_t threads) const;
-  /// Of a block that computes `numRecords`.
+  /// The cost of a block that computes `numRecords` records.
   BlockCost getCost(int64_t rows, int64_t numRecords,
                     const Architecture &architecture, double copyRate) const;
 
@@ -45,22 +46,24 @@ struct DepthwiseLayers {
   Records records;
 };
 
-/// Computes `rows` output pixels. Scratch memory has the input pixels at their
-/// places. A warp takes one record of 16 channels at a time. It expands all
-/// places into a *plane* of its own, and convolves that on tensor cores, with
-/// two taps as the depth of an `mma`.
+/// Computes `rows` output pixels. Layout.h defines places, records and quads.
+///
+/// Scratch memory has the input pixels at their places. A warp takes one record
+/// of 16 channels at a time. The warp expands all places into a *plane* of its
+/// own. It then convolves the plane on tensor cores, with two taps as the depth
+/// of an `mma`.
 class DepthwiseBlock {
 public:
   DepthwiseBlock(Emitter &emitter, const Architecture &architecture,
                  const DepthwiseLayers &layers, const View &packed,
                  int64_t rows, int64_t scratchOffset, Int rowTile);
 
-  /// Gets the sums of four channels of one row of the block, as a run that has
-  /// its column, its condition and its extra inputs.
+  /// A callback for the sums of four channels of one row of the block. The run
+  /// has their column, their condition and their extra inputs.
   using Finish =
       llvm::function_ref<void(Epilogue::Run, llvm::ArrayRef<mlir::Value>)>;
-  /// Computes `count` records from `first` on. A record past the last repeats
-  /// it.
+  /// Computes `count` records from `first` on. An index past the end repeats
+  /// the last record.
   void compute(Int first, int64_t count, Finish finish);
   ALoader::Row locate(Int row) const;
 

@@ -8,10 +8,10 @@
 
 namespace qfuse::cuda {
 
-/// A block has 8 output pixels across, and so many down as make its rows. Each
-/// input pixel under their windows has a *place*. Within an input row, those
-/// that leave one remainder by the stride come together, so that one tap of 8
-/// adjacent outputs is 8 consecutive places.
+/// A block's `rows` output pixels form a rectangle that is 8 pixels wide. Each
+/// input pixel under their windows has a *place* in shared memory. Within an
+/// input row, the pixels are grouped into *phases* by their remainder modulo
+/// the stride. So one tap of 8 adjacent outputs reads 8 consecutive places.
 struct Places {
   static constexpr int64_t outputsAcross = 8;
 
@@ -19,19 +19,19 @@ struct Places {
 
   /// The place of the pixel so far down and across from the first.
   int64_t locate(int64_t y, int64_t x) const;
-  /// The inverse.
+  /// The inverse of `locate`.
   std::array<Int, 2> getPixel(Int place) const;
 
   int64_t outputsDown, stride, height, width;
   /// How many pixels of a row are in its first phase.
   int64_t phaseWidth;
-  /// Rounded up to the rows of an `mma`.
+  /// The number of places, rounded up to the rows of an `mma`.
   int64_t count;
 };
 
-/// The weights and constants of 16 channels are a *record*, of which each lane
-/// loads some *quads* of words. A lane holds the sums of four adjacent
-/// channels.
+/// A *record* holds the weights and constants of 16 channels. A lane loads its
+/// part of a record in *quads* of four words. A lane holds the sums of four
+/// adjacent channels.
 struct Records {
   static constexpr int64_t channels = 16;
 
@@ -47,10 +47,11 @@ struct Records {
   int64_t getBytes() const { return *locate(numQuads, 0).getConstant(); }
 
   int64_t count;
-  /// A record starts with the expansion's fragments, a quad for each round. The
-  /// quads after those depend only on a lane's channels: the expansion's
-  /// constants, the taps with a word each, and the depthwise constants.
-  /// Constants are the zero point's correction and then the extra inputs.
+  /// A record starts with the expansion's fragments, one quad for each round.
+  /// The later quads depend only on a lane's channels. They hold the
+  /// expansion's constants, then the taps with a word each, and then the
+  /// depthwise constants. A layer's constants are its zero-point correction and
+  /// then its extra inputs.
   int64_t rounds = 0, firstTaps = 0, firstConstants, numQuads;
 };
 

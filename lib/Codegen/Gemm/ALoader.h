@@ -8,6 +8,8 @@
 
 namespace qfuse::cuda {
 
+/// The base of the ways to get a tile of A into fragments. Gemm.h defines A and
+/// B, and Tiles.h defines steps, stages and rounds.
 class ALoader {
 public:
   explicit ALoader(const GemmBlock &block)
@@ -15,29 +17,31 @@ public:
         tile(block.tile) {}
   virtual ~ALoader() = default;
 
-  /// The shared memory that it takes before the ring of stages, and at the
-  /// start of each stage.
+  /// The shared memory that the loader takes: before the ring of stages, and at
+  /// the start of each stage.
   virtual int64_t getResidentBytes() const { return 0; }
   virtual int64_t getStageBytes() const { return 0; }
-  /// After how many steps the taps repeat, one row of the filter further down.
-  /// 0 if they do not.
+  /// The number of steps after which the taps repeat, one row of the filter
+  /// further down. 0 if the taps do not repeat.
   virtual int64_t getPeriod() const { return 0; }
 
   /// Runs first, and may use the memory of the ring until it returns.
   virtual void lead() {}
   /// Readies the stages that will be used, before any copy into them.
   virtual void prepare(llvm::ArrayRef<int64_t> /*stageOffsets*/) {}
-  /// Fills the resident part, while the copies of the first stages fly.
+  /// Fills the memory before the ring, while the copies of the first stages are
+  /// in flight.
   virtual void fill() {}
-  /// Starts the copies for step `step + periods * getPeriod()`. A last step
-  /// that is not full must be a constant.
+  /// Starts the copies for step `step + periods * getPeriod()`. If that is a
+  /// last step which is not full, its number must be a constant.
   virtual void copy(Int /*step*/, Int /*periods*/, int64_t /*stageOffset*/) {}
   /// This lane's part of one round: four words for each 16 rows, or for floats
   /// eight values for each of its own rows.
   virtual Values loadFragments(int64_t step, int64_t round,
                                int64_t stageOffset) = 0;
 
-  /// How many octets of rows a lane takes through the epilogue.
+  /// How many *octets*, which are groups of eight rows, a lane takes through
+  /// the epilogue.
   virtual int64_t countOctets() const {
     return tile.getWarpRows() / tile.depthWarps / 8;
   }
@@ -45,7 +49,8 @@ public:
   virtual Values reduce(Values sums) { return sums; }
 
   struct Row {
-    /// Some row of the outputs, and whether it is the one that was asked for.
+    /// `index` is always a valid row of the outputs. `exists` is false if the
+    /// row that was asked for lies beyond them.
     Int index;
     mlir::Value exists;
   };
@@ -59,8 +64,8 @@ public:
     return found;
   }
 
-  /// The same where a tile is a rectangle of `size` pixels from `corner` on, in
-  /// one image of the outputs of `window`.
+  /// Like `locate`, for a tile that is a rectangle of `size` pixels. The
+  /// rectangle starts at `corner`, in one image of the outputs of `window`.
   static Row locateInRectangle(Emitter &emitter, Int row, Int image,
                                std::array<Int, 2> corner,
                                std::array<int64_t, 2> size,

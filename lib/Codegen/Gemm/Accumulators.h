@@ -15,14 +15,16 @@ public:
   void clear();
   /// Adds one round, from the fragments of A and B.
   void multiply(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b);
-  /// What a loop has to carry.
+  /// The values that a loop around `multiply` has to carry.
   llvm::SmallVector<mlir::Value *> getRegisters();
 
-  /// Takes out what the zero points have added, given B's for each of this
-  /// lane's columns, and adds up the warps and blocks that share the depth. Of
-  /// those blocks only one goes on. Each such warp keeps an equal part of its
-  /// *octets*, which are eight rows. Returns this lane's sums by octet and then
-  /// column.
+  /// Completes the sums, and returns this lane's by octet and then by column.
+  /// An *octet* is eight rows.
+  ///
+  /// This takes out what the zero points have added. `zeroPoints` has B's zero
+  /// point for each of this lane's columns. It then adds up the warps and
+  /// blocks that share the depth. Each such warp keeps an equal part of its
+  /// octets. Only one of those blocks goes on.
   Values complete(llvm::ArrayRef<mlir::Value> zeroPoints);
 
 private:
@@ -39,8 +41,8 @@ private:
   Mma mma;
   /// Four for each mma, by row and then column.
   Values sums;
-  /// Where a zero point needs them: the same for A times ones, and ones times
-  /// B.
+  /// The sums of A's rows and of B's columns, if a zero point needs them. They
+  /// come from products with a matrix of ones.
   Values rowSums, columnSums;
 };
 

@@ -8,11 +8,11 @@
 
 namespace qfuse::cuda {
 
-/// A stage holds B in the order in which `ldmatrix` reads it: by round, then 8
-/// columns, then 16 bytes of depth, then column. Constant weights are packed
-/// that way at compile time, so copying them is linear, and each tile's are
-/// followed by its columns' constants. `BlockWeights` have an order of their
-/// own.
+/// A stage holds B in the order in which `ldmatrix` reads it: by round, then by
+/// 8 columns, then by 16 bytes of depth, then by column. Constant weights are
+/// packed in that order at compile time, so copying them is linear. The
+/// constants of a tile's columns follow that tile's weights. `BlockWeights`
+/// have an order of their own.
 class BLoader {
 public:
   static std::vector<char> pack(const Gemm &gemm, const Operands &operands,
@@ -25,11 +25,11 @@ public:
     return constants.size() * tile.columns * 4;
   }
 
-  /// Has later copies read the tile of columns that is `turn` further on. Past
-  /// the last, they read nothing.
+  /// Makes later copies read the tile of columns that is `turn` tiles further
+  /// on. Past the last tile, they read nothing.
   void setTurn(Int turn);
   /// Starts the copies for step `first + further` of this block, to `offset` in
-  /// shared memory. A last step that is not full has no `further`.
+  /// shared memory. For a last step that is not full, `further` must be 0.
   void copy(int64_t first, Int further, int64_t offset);
   void copyConstants(int64_t offset);
 
@@ -37,8 +37,10 @@ public:
   /// eight values for each of its own columns.
   Values loadFragments(int64_t round, int64_t offset);
 
-  /// One word for each of this lane's columns; none if there is no such
-  /// constant. All but the zero points are for the sums that it finishes.
+  /// Each list has one word for each of this lane's columns, or is empty if
+  /// there is no such constant. The zero points are for the columns that the
+  /// lane sums. The others are for the columns that it takes through the
+  /// epilogue.
   struct Constants {
     Values zeroPoints, corrections;
     /// As `Operands::columnExtras`.
@@ -66,10 +68,11 @@ private:
   Emitter &emitter;
   const Gemm &gemm;
   const Tile &tile;
-  /// What all threads copy together.
+  /// The bytes that all threads copy together in one pass.
   int64_t passBytes;
   llvm::SmallVector<llvm::ArrayRef<int32_t>> constants;
-  /// Of a view whose depth is not in whole chunks: its bytes between elements.
+  /// Set if B is a view whose depth is not in whole chunks: the bytes between
+  /// two elements along the depth.
   std::optional<int64_t> depthStride;
   llvm::SmallVector<Chunk> chunks;
   mlir::Value constantSource, fragments;

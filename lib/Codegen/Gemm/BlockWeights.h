@@ -12,22 +12,23 @@ namespace qfuse::cuda {
 struct GemmBlock;
 struct Tile;
 
-/// A stage of B is a list of *groups*, each of which has one block of every
-/// column, or the part of it that a step takes. A group has the scales, then
-/// the zero points if there are any, both in A's type, and then the codes.
+/// A stage of B is a list of *groups*. A group has one block of every column,
+/// or the part of that block which one step takes. A group stores the scales,
+/// then the zero points if there are any, and then the codes. Scales and zero
+/// points have A's type.
 ///
-/// Or-ing a code into the last bits of a power of two makes it a float. So the
-/// zero points are stored with that power added.
+/// A lane turns a code into a float by or-ing it into the last bits of a power
+/// of two. So the zero points are stored with that power added.
 class BlockWeights {
 public:
-  /// `element` is that of A: f16 or f32.
+  /// `element` is the type of A: f16 or f32.
   BlockWeights(DequantizeBlocksOp op, mlir::Type element);
 
   /// The bytes that go with the first `depth` bytes of a step of A.
   int64_t getStageBytes(const Tile &tile, int64_t depth) const;
   /// Roughly the bytes of all codes and scales.
   int64_t countBytes() const;
-  /// What the threads of a block issue to unpack one weight.
+  /// The instructions that a block's threads issue to unpack one weight.
   double countInstructions(const Tile &tile) const;
 
   /// Fills the steps of each tile of columns, which are `tileBytes` apart.
@@ -37,8 +38,8 @@ public:
   Values loadFragments(const GemmBlock &block, int64_t round,
                        int64_t offset) const;
 
-  /// The stored scales are divided by this power of two, so that halves hold
-  /// them. The sums must be multiplied by it.
+  /// The stored scales are divided by this power of two, so that they fit in
+  /// halves. The epilogue must multiply the sums by it.
   float unit = 1;
 
 private:

@@ -9,13 +9,13 @@
 
 namespace qfuse::cuda {
 
-/// Uses `cp.async`. Without that, as on Turing, a copy is a load into
-/// registers, and waiting for it is the store.
+/// Copies with `cp.async`. Turing lacks that instruction. There, starting a
+/// copy loads it into registers, and waiting for the copy stores it.
 class Copier {
 public:
   Copier(Emitter &emitter, bool isAsync) : emitter(emitter), isAsync(isAsync) {}
 
-  /// Its values must be defined outside any loop.
+  /// A place in shared memory. Its values must be defined outside any loop.
   struct Destination {
     mlir::Value base;
     int64_t offset = 0;
@@ -26,12 +26,13 @@ public:
     /// Unless this holds, nothing is read and each byte becomes `fill`.
     mlir::Value valid;
     int32_t fill = 0;
-    /// Bytes after so many become zeros. It does not go with a `fill`.
+    /// If set, all bytes after the first `live` become zeros. This cannot be
+    /// combined with a `fill`.
     std::optional<Int> live;
   };
 
   void copy(Destination to, mlir::Value from, int64_t bytes, Mask mask);
-  /// The same for words that the caller has loaded.
+  /// Like `copy`, for words that the caller has loaded.
   void put(Destination to, Values words);
   /// Ends a group of copies.
   void commit();

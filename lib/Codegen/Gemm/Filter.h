@@ -7,16 +7,18 @@
 
 namespace qfuse::cuda {
 
-/// Where a constant has the weight of each product, in row-major elements.
+/// The layout of a layer's constant weight. Offsets and strides count row-major
+/// elements.
 struct Filter {
   mlir::Value constant;
   int64_t offset = 0;
-  /// The last two are within a group.
+  /// `outputs` and `inputs` are the channels within one group.
   Dimension groups{1, 0}, outputs, inputs;
   std::array<Dimension, 2> taps{{{1, 0}, {1, 0}}};
 };
 
-/// Where a column of B has it, in elements of its depth.
+/// The layout of the same weights in a column of B. Offsets and strides count
+/// elements of the depth.
 struct ColumnLayout {
   /// So many adjacent groups share their taps, each with its own channels.
   int64_t joinedGroups = 1;
@@ -24,9 +26,9 @@ struct ColumnLayout {
   std::array<int64_t, 2> tapStrides{};
 };
 
-/// Sets the weights of `gemm`, and for codes their element, their zero points
-/// and its zero-point corrections. Where the layout has no weight, a column
-/// holds its zero point.
+/// Sets the weights of `gemm`. For codes, it also sets their element type,
+/// their zero points and the zero-point corrections. Where `layout` has no
+/// weight, a column holds its zero point.
 void setWeights(Gemm &gemm, const Filter &filter, const ColumnLayout &layout);
 
 } // namespace qfuse::cuda

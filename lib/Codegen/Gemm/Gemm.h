@@ -11,14 +11,15 @@ namespace qfuse::cuda {
 
 class Prologue;
 
-/// Multiplies a matrix A, which is never stored, by a matrix B. A has a row per
-/// output pixel, holding `tapBytes` of input channels for each tap of its
-/// window. B has a column per output channel. Depths count bytes.
+/// Multiplies a matrix A, which is never stored, by a matrix B. A has a row for
+/// each output pixel. A *tap* is one position in that pixel's window, and the
+/// row holds `tapBytes` of input channels for each tap. B has a column for each
+/// output channel. The *depth* is the summed axis, and is counted in bytes.
 struct Gemm {
   /// The most taps, over all padded axes, that a row's mask can tell apart.
   static constexpr int64_t maxMaskedTaps = 31;
 
-  /// As bytes.
+  /// The layer's input, as a view of bytes.
   View input;
   /// What A and B hold: 8-bit integers, FP8, f16 or f32.
   mlir::Type inputElement, weightElement;
@@ -27,7 +28,8 @@ struct Gemm {
   /// The bytes that one copy from the input moves: 4, 8 or 16.
   int64_t granule = 0;
   int64_t tapBytes = 0;
-  /// If not 0, the bytes of each tap after so many must read as zeros.
+  /// If not 0, only the first `liveBytes` of each tap hold channels. The rest
+  /// must read as zeros.
   int64_t liveBytes = 0;
   /// The input's zero point, which also stands for padding.
   int32_t zeroPoint = 0;
@@ -49,21 +51,22 @@ struct Gemm {
   std::optional<BlockWeights> blockWeights;
   /// Otherwise B is this view, whose last axes are the columns and the depth.
   std::optional<View> factor;
-  /// Then there is a product for each index of its other axes, and these are
-  /// the input's.
+  /// If B is a view, there is one product for each index of its other axes.
+  /// These are the matching dimensions of the input.
   llvm::SmallVector<Dimension> products;
   /// B's zero point for each column; none if they are all zero.
   std::vector<int32_t> weightZeroPoints;
-  /// What the input's zero point adds to each column of a constant B; or none.
+  /// What the input's zero point adds to the sum of each column of a constant
+  /// B. It may be empty.
   std::vector<int32_t> corrections;
 
-  /// Whether no input takes a sum beyond `maxSmallInteger`.
+  /// Whether no input can take a sum beyond `maxSmallInteger`.
   bool hasSmallSums = false;
 
   bool isInteger() const { return !llvm::isa<mlir::FloatType>(inputElement); }
   bool computesRows() const { return producer || prologue; }
   bool usesTensorCores() const { return !inputElement.isF32(); }
-  /// Of one product.
+  /// The rows of A in one product.
   int64_t getRows() const {
     return batch.extent * windowAxes[0].count * windowAxes[1].count;
   }
@@ -82,13 +85,15 @@ struct Gemm {
   /// Whether asynchronous copies can read the channels, on `axis`, of `input`.
   static bool canRead(const View &input, unsigned axis);
 
-  /// Each `input` must be readable. They report errors on `op`.
+  /// The functions below describe `op` as a product, or report an error on
+  /// `op`. `input` must satisfy `canRead`.
   static mlir::FailureOr<Gemm> get(kernel::ConvOp op, const View &input);
   /// The outputs whose coordinates leave the remainder `phase` by the stride.
   static mlir::FailureOr<Gemm> get(kernel::ConvTransposeOp op,
                                    const View &input,
                                    llvm::ArrayRef<int64_t> phase);
-  /// `weight` is given unless it is a constant matrix.
+  /// `weight` is the view of the second operand, unless that operand is a
+  /// constant matrix.
   static mlir::FailureOr<Gemm> get(kernel::MatMulOp op, const View &input,
                                    std::optional<View> weight);
   /// For a convolution that `Patch` accepts.

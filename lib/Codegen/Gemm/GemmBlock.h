@@ -70,7 +70,7 @@ struct GemmBlock {
   const Operands &operands;
   const Tile &tile;
   const Architecture &architecture;
-  /// As `emitGemm` takes it.
+  /// The workspace, in the order that `emitGemm` describes.
   llvm::ArrayRef<View> workspace;
   Tiling tiling;
   int64_t sharedOffset;

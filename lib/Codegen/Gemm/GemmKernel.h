@@ -9,10 +9,10 @@
 
 namespace qfuse::cuda {
 
-/// Shared memory is a ring of stages, each a tile of A and then one of B. A
-/// step multiplies from one stage while the copies into all others are in
-/// flight, and every `ldmatrix` is issued one round of mma ahead of its use.
-/// The constants of the columns come as one more step.
+/// Shared memory is a ring of stages. Each stage has a tile of A and then a
+/// tile of B. A step multiplies from one stage while the copies into all others
+/// are in flight. Every `ldmatrix` is issued one round ahead of its use. The
+/// constants of the columns are copied like one more step.
 class GemmKernel {
 public:
   explicit GemmKernel(const GemmBlock &block);
@@ -22,8 +22,9 @@ public:
   /// `multiply`, this thread no longer uses shared memory.
   void start();
   void multiply();
-  /// `keep` gets each run of the first result, with its row of the tile and its
-  /// column. Without it, the runs go to the outputs.
+  /// Runs the epilogue. If `keep` is given, it gets each run of the first
+  /// result, with the run's row in the tile and its column. Otherwise the runs
+  /// go to the outputs.
   void finish(llvm::function_ref<void(Int, Int, llvm::ArrayRef<mlir::Value>)>
                   keep = {});
 
@@ -72,16 +73,16 @@ private:
   /// first.
   bool constantsFollow;
   int64_t unroll = 0, trips = 0;
-  /// Of the present tile.
+  /// The first column of the present tile.
   Int firstColumn;
-  /// Those of the next round.
+  /// The fragments of the next round.
   Values rowFragments, columnFragments;
   /// What `multiply` leaves for `finish`.
   Values totals;
   BLoader::Constants constants;
-  /// The runs that this lane stores, by octet and then column: those that wait
-  /// for their sums, each with its row of the tile, and how many have been
-  /// begun.
+  /// The runs that have been begun and wait for their sums, each with its row
+  /// in the tile. They come by octet and then by column. `numBegun` counts all
+  /// runs so far.
   std::deque<std::pair<Int, Epilogue::Run>> runs;
   int64_t numBegun = 0;
 };

@@ -9,8 +9,8 @@
 
 namespace qfuse::cuda {
 
-/// `layer` gives 8-bit codes, and `pool` takes their sum over each image. Null
-/// unless a tile has the rows for a whole image.
+/// `layer` gives 8-bit codes, and `pool` takes their sum over each image.
+/// Returns null unless one tile can hold all rows of an image.
 std::unique_ptr<FusedKernel>
 createGlobalPoolKernel(InnerLayer layer, Operands pool,
                        const Architecture &architecture);

@@ -11,13 +11,14 @@ namespace qfuse::cuda {
 ///
 /// A tile's rows are consecutive output pixels, in row-major order over all
 /// images. The input lies in the same order, with a gap after each image row
-/// and each image. The gaps stand for the padding, so every tap is a constant
-/// distance away. They are multiples of 8 pixels, so any 8 consecutive pixels
-/// cover all banks.
+/// and after each image. The gaps stand for the padding, so every tap is a
+/// constant distance away. Each gap is a multiple of 8 pixels, so any 8
+/// consecutive pixels cover all banks.
 ///
-/// With a stride, the input is first dealt into *phases*: the pixels whose
-/// coordinates leave the same remainders. Each phase has the output's extents.
-/// It is stored as *planes*, each of which has 16 bytes of every pixel.
+/// With a stride, the input is first split into *phases*. A phase has the
+/// pixels whose coordinates leave the same remainders, and has the output's
+/// extents. A phase is stored as *planes*, each of which has 16 bytes of every
+/// pixel.
 struct HaloLayout {
   static constexpr int64_t rowGap = 8;
 
@@ -46,7 +47,8 @@ struct HaloLayout {
   llvm::SmallVector<int64_t> taps;
 };
 
-/// A step has a slice of the channels, and a round for each tap.
+/// Loads A in that layout. A step has a slice of the channels, and one round
+/// for each tap.
 class Halo final : public ALoader {
 public:
   Halo(const GemmBlock &block, Copier &copier);

@@ -7,9 +7,9 @@
 
 namespace qfuse::cuda {
 
-/// Adjacent threads copy adjacent granules of a row, and all threads together
-/// one *pass* of rows. What a thread needs for each of its rows is computed
-/// once: a pointer, and a mask of the taps that fall in the padding.
+/// Adjacent threads copy adjacent granules of a row. All threads together copy
+/// one *pass* of rows. For each of its rows, a thread computes two things once:
+/// a pointer, and a mask of the taps that fall in the padding.
 class Im2col final : public ALoader {
 public:
   Im2col(const GemmBlock &block, Copier &copier);
@@ -41,8 +41,8 @@ private:
   Int threadK;
   mlir::Value destination;
   llvm::SmallVector<Source> sources;
-  /// Where this lane reads each round of the first stage; for floats, each
-  /// half.
+  /// The address from which this lane reads each round of the first stage. For
+  /// floats, there is one for each half of a round.
   Values fragments;
 };
 

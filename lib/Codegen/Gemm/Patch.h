@@ -10,11 +10,11 @@ namespace qfuse::cuda {
 /// The pixels of a block whose rows come from a `Patch`. An `mma` has 16
 /// adjacent pixels of one row of the convolution's result.
 ///
-/// With a pool, a lane has two adjacent pixels of each of its warp's rows. It
-/// then holds a whole window of 2x2, and finds the last column of a wider one
-/// in the next lane but three.
+/// With a pool, a lane has two adjacent pixels of each of its warp's rows. The
+/// lane thus holds a whole window of 2x2. It finds the last column of a wider
+/// window four lanes further on.
 struct PatchShape {
-  /// Gives `tile` its rows, unless it does not suit.
+  /// Sets the rows of `tile`. Returns false if the tile does not suit `gemm`.
   static bool adapt(Tile &tile, const Gemm &gemm);
   PatchShape(const Gemm &gemm, const Tile &tile);
 
@@ -26,16 +26,16 @@ struct PatchShape {
   std::array<int64_t, 2> outputs, tiles;
   /// How many adjacent input pixels a thread computes at once.
   int64_t run;
-  /// How many come before the first window, so that runs are aligned.
+  /// How many pixels come before the first window, so that runs are aligned.
   int64_t skew;
   /// The input pixels that a block keeps.
   int64_t rows, columns;
 };
 
-/// A block runs the input's producer, as a rule the model's first quantizer, on
-/// the pixels under its windows, and keeps each as one word of shared memory. A
-/// word of a fragment is then one tap, so A is read from there without being
-/// copied.
+/// The block itself runs the kernel that produces the input, which is usually
+/// the model's first quantizer. It does so for the pixels under its windows,
+/// and keeps each pixel as one word of shared memory. A word of a fragment is
+/// then one tap, so A needs no further copy.
 class Patch final : public ALoader {
 public:
   /// Whether `conv` reads a map, and has so few channels and so small a window

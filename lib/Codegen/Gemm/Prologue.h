@@ -8,7 +8,7 @@
 
 namespace qfuse::cuda {
 
-/// How a block computes its rows of A. They then stay in shared memory, at
+/// How a block computes its rows of A. The rows then stay in shared memory at
 /// their whole depth, so only B passes through the ring of stages.
 class Prologue {
 public:
@@ -16,38 +16,40 @@ public:
       : architecture(architecture) {}
   virtual ~Prologue() = default;
 
-  /// Lowercase letters.
+  /// A name of lowercase letters.
   virtual llvm::StringRef getName() const = 0;
   virtual bool accepts(const Gemm &gemm, const Tile &tile) const = 0;
   virtual int64_t countRowTiles(const Gemm &gemm, const Tile &tile) const;
-  /// The shared memory that it needs beside the rows.
+  /// The shared memory that the prologue needs beside the rows.
   virtual int64_t getScratchBytes(const Tile &) const { return 0; }
-  /// What it needs of the ring's memory, before the first copy into that.
+  /// The bytes of the ring that the prologue uses before the first copy into
+  /// the ring.
   virtual int64_t getBorrowedBytes(const Tile &) const { return 0; }
   /// How many blocks its registers allow on a multiprocessor.
   virtual int64_t getMostBlocks(const Tile &) const { return INT64_MAX; }
   virtual BlockCost getCost(const Gemm &gemm, const Tile &tile,
                             double copyRate) const = 0;
-  /// Its own weights, which the loader finds last in the workspace; or none.
+  /// The prologue's own weights, if it has any. Its loader finds them last in
+  /// the workspace.
   virtual std::vector<char> pack(const Tile &) const { return {}; }
   virtual std::unique_ptr<ALoader>
   createLoader(const GemmBlock &block) const = 0;
 
-  /// Rows and scratch.
+  /// The shared memory for the rows and the scratch together.
   int64_t getSharedBytes(const Gemm &gemm, const Tile &tile) const;
 
   const Architecture architecture;
 };
 
-/// A map, or with `input` a norm along the depth, whose epilogue gives the
-/// codes.
+/// A prologue that is a map, or with `input` a norm along the depth. Its
+/// epilogue gives the codes of A.
 std::unique_ptr<Prologue> createRowPrologue(Operands operands,
                                             std::optional<View> input,
                                             NormAttr norm,
                                             const Architecture &architecture);
 
-/// Any product of codes whose columns fit in one tile, such as the 3x3
-/// convolution of a bottleneck.
+/// A prologue that is a product of codes, such as the 3x3 convolution of a
+/// bottleneck. Its columns must fit in one tile.
 std::unique_ptr<Prologue>
 createProductPrologue(InnerLayer layer, const Architecture &architecture);
 

@@ -7,23 +7,24 @@
 
 namespace qfuse::cuda {
 
-/// In nanoseconds.
+/// The time of one block, in nanoseconds.
 struct BlockCost {
   /// How long one block keeps its multiprocessor busy.
   double work;
-  /// How long it waits, which the other resident blocks can use.
+  /// How long the block waits. Other resident blocks can work in that time.
   double wait;
 
-  /// Of code whose threads issue so many instructions in all, and which waits
-  /// for L2 in so many `trips`.
+  /// The cost of code whose threads issue `instructions` in all, and that waits
+  /// for `trips` round trips to L2.
   static BlockCost of(double instructions, double copiedBytes, double trips,
                       const Architecture &architecture, double copyRate);
-  /// The time of a kernel with so many such blocks.
+  /// The time of a kernel that has `blocks` such blocks.
   double getTotal(int64_t blocks, int64_t residentBlocks,
                   const Architecture &architecture) const;
 };
 
-/// `copyRate` is what its multiprocessor gets from L2.
+/// `copyRate` is the bytes that the block's multiprocessor gets from L2 in a
+/// nanosecond.
 BlockCost estimateBlock(const Tile &tile, const Gemm &gemm,
                         const Operands &operands,
                         const Architecture &architecture, double copyRate);

@@ -9,18 +9,20 @@
 
 namespace qfuse::cuda {
 
-/// A block computes `rows` x `columns` sums, over `depth` bytes of each per
-/// step.
+/// A block computes `rows` x `columns` sums. Its main loop goes along the
+/// summed axis in *steps* of `depth` bytes. The operands of one step fill one
+/// *stage* of shared memory. A warp takes its part of a step in *rounds*, each
+/// as deep as one `mma`.
 struct Tile {
   int64_t rows, columns, depth;
   /// How many warps share the rows, the columns and a step's depth.
   int64_t rowWarps, columnWarps, depthWarps;
   /// How many steps shared memory holds.
   int64_t stages;
-  /// If not 0, the rows come from a `Halo`, and a step has a slice of the
-  /// channels for each of so many taps.
+  /// If not 0, the rows come from a `Halo`. A step then has one slice of the
+  /// channels for each of this many taps.
   int64_t taps = 0;
-  /// How many blocks share the depth.
+  /// How many blocks share the depth (split-K).
   int64_t splits = 1;
   /// Whether a block takes all tiles of columns in turn, so that its prologue
   /// runs once.
@@ -48,9 +50,9 @@ struct Tile {
   int64_t getColumnMmas() const { return getWarpColumns() / mmaColumns; }
   int64_t getRounds() const { return depth / mmaDepth / depthWarps; }
 
-  /// The channel, within its warp's columns, that the `index`th of the sums of
-  /// one row stands for in the lane with the given `t`. The weights are
-  /// permuted to match, so results leave in wide stores without crossing lanes.
+  /// The channel that a lane's `index`th sum of one row stands for, counted
+  /// within the warp's columns. `t` is `lane % 4`. The weights are permuted to
+  /// match, so that results leave in wide stores without crossing lanes.
   Int getChannel(Int t, Int index) const {
     return t * runWidth +
            (index / runWidth * (4 * runWidth) + index % runWidth);
@@ -72,13 +74,15 @@ struct Tile {
 struct Tiling {
   Tiling(const Gemm &gemm, const Operands &operands, const Tile &tile);
 
-  /// Those of one product.
+  /// The tiles along the rows of one product.
   int64_t rowTiles;
-  /// They cover the outputs' channel padding too.
+  /// The tiles along the columns, which also cover the outputs' channel
+  /// padding.
   int64_t columnTiles;
-  /// Of the whole product. A halo pads each tap to whole slices.
+  /// The depth of the whole product. A halo pads each tap to whole slices.
   int64_t depth;
-  /// Of one block: its steps for each tile of columns, and those tiles.
+  /// One block takes `turns` tiles of columns in turn, and makes `steps` steps
+  /// for each.
   int64_t steps, turns;
   int64_t blocks;
 };
@@ -95,7 +99,8 @@ int64_t getWeightBytes(const Tile &tile, const Gemm &gemm);
 int64_t getSharedBytes(const Tile &tile, const Gemm &gemm,
                        const Operands &operands);
 
-/// Tells apart the products that may have different best tiles.
+/// The key under which tuning stores the best tile. Products with one key have
+/// the same best tile.
 std::string describeProblem(const Gemm &gemm, const Operands &operands);
 
 class TileChooser {
@@ -103,12 +108,13 @@ public:
   explicit TileChooser(Architecture architecture)
       : architecture(architecture) {}
 
-  /// Makes a tile win wherever it fits, or reports an error. `choice` is the
-  /// tile's name, after "PROBLEM=" if it is for one problem only.
+  /// Has `choose` take a tile wherever it fits, or reports an error. `choice`
+  /// is the tile's name. A prefix "PROBLEM=" limits the choice to one problem.
   mlir::LogicalResult prefer(llvm::StringRef choice, mlir::Location location);
 
-  /// The tile called `given` if it fits, or else the preferred one, or else the
-  /// one with the lowest estimated cost. Only a prologue can leave none.
+  /// The tile called `given` if it fits, or else the preferred tile, or else
+  /// the tile with the lowest estimated cost. Only for a product with a
+  /// prologue can there be none.
   std::optional<Tile> choose(const Gemm &gemm, const Operands &operands,
                              llvm::StringRef given = "") const;
 
@@ -119,7 +125,7 @@ public:
   Architecture architecture;
 
 private:
-  /// By problem, with the empty one for any.
+  /// The preferred tiles by problem. The empty key stands for any problem.
   llvm::StringMap<std::string> preferred;
 };
 

@@ -7,16 +7,17 @@
 
 namespace qfuse::cuda {
 
-/// A team of adjacent lanes has one row, which it goes over three times: for
-/// its largest or mean value, for a sum, and for the results. A short row stays
-/// in registers.
+/// A team of adjacent lanes has one row. The team goes over the row three
+/// times: for the largest or mean value, for a sum, and for the results. A
+/// short row stays in registers.
 class RowNorm {
 public:
   static constexpr int64_t width = 4, maxKeptPasses = 8;
 
-  /// The same for all rows of a kernel.
+  /// What all rows of a kernel share.
   struct Team {
-    /// It goes along `axis` of `input`, up to at least `columns`.
+    /// The team has `size` lanes. It goes along `axis` of `input`, up to at
+    /// least `columns`.
     Team(Emitter &emitter, const View &input, unsigned axis, int64_t size,
          int64_t columns);
 

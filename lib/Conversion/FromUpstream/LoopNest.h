@@ -27,8 +27,8 @@ struct Access {
   /// The tensor with one axis for each of `groups`, which lists the loops that
   /// the axis joins. A loop that the access does not use counts as one element.
   mlir::Value arrange(Raiser &raiser, llvm::ArrayRef<Shape> groups) const;
-  /// The inverse: a tensor in the shape of this one, from such an `arranged`
-  /// one.
+  /// The inverse of `arrange`: brings `arranged` back into the shape of this
+  /// tensor.
   mlir::Value restore(Raiser &raiser, mlir::Value arranged,
                       llvm::ArrayRef<Shape> groups) const;
 };
@@ -40,7 +40,7 @@ mlir::TypedAttr getFill(mlir::Value tensor);
 /// loop of its first result's first axis.
 bool hasRaisableTensors(mlir::linalg::LinalgOp op);
 
-/// Each replaces `op`, or fails and changes nothing.
+/// Each function replaces `op`, or fails and changes nothing.
 mlir::LogicalResult raiseElementwise(mlir::linalg::LinalgOp op,
                                      mlir::PatternRewriter &rewriter);
 mlir::LogicalResult raiseReduction(mlir::linalg::LinalgOp op,

@@ -16,13 +16,13 @@ inline mlir::RankedTensorType getTensorType(mlir::Value tensor) {
 
 /// Whether the dialect computes on such scalars as upstream does.
 bool isRaisableElement(mlir::Type element);
-/// Whether `type` is a tensor of them that is not empty, and whose extents are
-/// static but for the first.
+/// Whether `type` is a tensor of raisable elements that is not empty. Only its
+/// first extent may be dynamic.
 bool isRaisable(mlir::Type type);
 
-/// Infers each result's type, and folds vectors of constants at once. A
-/// constant with more axes may be a weight, whose quantizer must not be folded
-/// away.
+/// Builds ops, infers their result types, and folds constant vectors at once.
+/// It folds no constant with more axes, because that may be a weight whose
+/// quantizer must stay.
 class Raiser {
 public:
   Raiser(mlir::RewriterBase &rewriter, mlir::Operation *op)
@@ -37,8 +37,8 @@ public:
   mlir::Value getFloat(float number) {
     return getConstant(rewriter.getF32FloatAttr(number));
   }
-  /// Arithmetic on floats takes the ops that fuse into layers. `element` is the
-  /// result's, for a cast.
+  /// Applies an elementwise function. Float arithmetic becomes ops such as
+  /// `add`, which fuse into layers. For a cast, `element` is the result's type.
   mlir::Value apply(MathKind kind, mlir::ValueRange operands,
                     mlir::Type element = {});
   mlir::Value convert(mlir::Value tensor, mlir::Type element) {
@@ -46,7 +46,7 @@ public:
   }
   mlir::Value reshape(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
   mlir::Value transpose(mlir::Value tensor, llvm::ArrayRef<int64_t> order);
-  /// The axes stay.
+  /// The reduced axes stay, with an extent of one.
   mlir::Value reduce(ReduceKind kind, mlir::Value tensor,
                      llvm::ArrayRef<int64_t> axes);
 

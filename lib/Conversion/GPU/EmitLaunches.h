@@ -9,7 +9,8 @@
 namespace qfuse::cuda {
 
 /// Replaces each `qkernel.launch` of `host` by a `gpu.launch_func`. `onKernel`
-/// is given the `gpu.module` of each new kernel, and may empty it.
+/// is called with the `gpu.module` of each new kernel, and may empty that
+/// module.
 mlir::LogicalResult
 emitLaunches(mlir::func::FuncOp host, const Architecture &architecture,
              llvm::function_ref<void(mlir::Operation *)> onKernel = {});

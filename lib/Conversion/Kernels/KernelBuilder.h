@@ -51,10 +51,11 @@ private:
 
   /// The scalar that stands for the tensor `value` in the epilogue.
   mlir::Value getElement(mlir::Value value);
-  /// The same for a `vector` from outside, laid along `axis` of `tensor`.
+  /// Like `getElement`, for a `vector` from outside that is laid along `axis`
+  /// of `tensor`.
   mlir::Value getChannelElement(mlir::Value vector, mlir::Value tensor,
                                 unsigned axis = 1);
-  /// The same for the scale of a quantize or dequantize of FP8.
+  /// Like `getElement`, for the scale of an FP8 quantize or dequantize.
   mlir::Value getFloat8Scale(mlir::Operation *cast);
   mlir::Value addExtraInput(mlir::Value tensor);
   /// The scalar for a constant tensor, which becomes an extra input unless it

@@ -9,8 +9,8 @@
 
 namespace qfuse::kernel {
 
-/// Whether `op` is the conversion's to rewrite: an op of `qfuse`, or another
-/// dialect's pointwise op.
+/// Whether the conversion rewrites `op`: an op of `qfuse`, or another dialect's
+/// pointwise op.
 bool isConverted(mlir::Operation *op);
 
 /// Reports one error that lists all that keeps `body` from being compiled: the
@@ -19,8 +19,8 @@ mlir::LogicalResult reportObstacles(mlir::Block &body,
                                     const UnraisedNodes &unraised,
                                     Coverage coverage);
 
-/// Has the converted ops of `body` compute in f32 what they did in f16. All
-/// other ops keep their types.
+/// Changes the converted ops of `body` from f16 to f32. All other ops keep
+/// their types.
 void widenHalves(mlir::Block &body);
 
 /// Whether `value` holds FP8 or 4-bit codes that `lowerLowPrecision` takes.
@@ -29,8 +29,9 @@ bool isLowPrecision(mlir::Value value);
 /// On a layer that reads FP8 codes: the factor for each channel of its result.
 inline constexpr llvm::StringLiteral scalesAttrName = "qkernel.scales";
 
-/// Has `body` hold its FP8 codes as f32, and its layers read those. Weights in
-/// blocks become floats, except those that a GPU's kernels unpack.
+/// Changes the FP8 codes in `body` to f32 values, and has the layers read
+/// those. Block-wise weights become floats, except those that a GPU's kernels
+/// unpack.
 void lowerLowPrecision(mlir::Block &body, Coverage coverage);
 
 /// Splits off a norm's gain and bias and a reduction's dropping of axes, and

@@ -7,8 +7,8 @@
 
 namespace qfuse {
 
-/// `type` as lowered ops hold it. Integers are signless, and codes of another
-/// width than 8, which only weights have, are `i32`.
+/// `type` as the lowered ops hold it. Integers become signless. Codes that are
+/// not 8 bits wide, which only weights have, become `i32`.
 mlir::RankedTensorType getStoredType(mlir::Type type);
 
 /// The same bits as a tensor of `type`.

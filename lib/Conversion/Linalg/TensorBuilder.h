@@ -31,8 +31,9 @@ public:
   Access broadcast(mlir::Value tensor, llvm::ArrayRef<mlir::AffineExpr> loops);
   mlir::Value getScalar(mlir::Type type, double value);
 
-  /// A tensor of `shape` for each of `elements`. The tensors of `inputs` are
-  /// broadcast to it, and `body` maps their elements to the results'.
+  /// Builds one tensor of `shape` for each type in `elements`. The `inputs` are
+  /// broadcast to `shape`. `body` maps an element of each input to an element
+  /// of each result.
   Values map(llvm::ArrayRef<int64_t> shape, mlir::TypeRange elements,
              mlir::ValueRange inputs,
              llvm::function_ref<Values(mlir::ValueRange)> body);
@@ -41,8 +42,9 @@ public:
              llvm::ArrayRef<Access> inputs,
              llvm::function_ref<Values(mlir::ValueRange)> body);
 
-  /// Loops over `shape` and then over `inner`, which `body` folds into a value
-  /// that starts as `initial`. It gets that value and an element of each input.
+  /// Builds a tensor of `shape`, each of whose elements is a reduction over the
+  /// loops `inner`. The reduction starts as `initial`. `body` gets its value so
+  /// far, and an element of each input.
   mlir::Value
   reduce(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> inner,
          mlir::Value initial, llvm::ArrayRef<Access> inputs,
@@ -53,8 +55,8 @@ public:
   mlir::Value transpose(mlir::Value tensor, llvm::ArrayRef<int64_t> order);
   mlir::Value pad(mlir::Value tensor, llvm::ArrayRef<int64_t> before,
                   llvm::ArrayRef<int64_t> after, mlir::Value fill);
-  /// A tensor of `shape` that holds `fill`, and every `steps` from `offsets` on
-  /// the elements of `tensor`.
+  /// A tensor of `shape` that is filled with `fill`. The elements of `tensor`
+  /// are then placed in it, from `offsets` on and `steps` apart.
   mlir::Value spread(mlir::Value tensor, llvm::ArrayRef<int64_t> shape,
                      llvm::ArrayRef<int64_t> offsets,
                      llvm::ArrayRef<int64_t> steps, mlir::Value fill);
@@ -85,8 +87,8 @@ TensorBuilder::Shape getChannelsLastOrder(size_t rank);
 mlir::Value buildReduction(TensorBuilder &builder, kernel::KernelOpInterface op,
                            mlir::ValueRange operands);
 
-/// Whether `buildNamedReduction` takes `op`. Its first operand and its result
-/// have the channels last, unless it is a matrix product.
+/// Whether `buildNamedReduction` takes `op`. Except in a matrix product, the
+/// named op has the channels last in its first operand and its result.
 bool hasNamedForm(kernel::KernelOpInterface op);
 /// The same reduction as a named op on the operands' own integers, which other
 /// compilers turn into dot-product instructions.

@@ -9,13 +9,14 @@
 
 namespace qfuse::cuda {
 
-/// An op that only moves data hands the places where its result is wanted on to
-/// its inputs, so that the kernels before it store there. That makes concats,
-/// upsampling and the layout of the model's results free.
+/// A *destination* is a place where a tensor is wanted. An op that only moves
+/// data passes its result's destinations on to its inputs, so that the kernels
+/// before it store there directly. That makes concats, upsampling and the
+/// layout of the model's results free.
 class Destinations {
 public:
   struct Needs {
-    /// The places that the op which defines the value has yet to fill.
+    /// The destinations that the value's defining op has yet to fill.
     llvm::SmallVector<View, 1> destinations;
     /// Whether anything reads the value, or a view of it.
     bool isRead = false;
@@ -27,7 +28,8 @@ public:
 
   const Needs &getNeeds(mlir::Value value) { return needs[value]; }
   llvm::ArrayRef<View> getResults() const { return results; }
-  /// Where a layer finds a factor in narrow floats, if it is to.
+  /// The view in which a layer finds the operand `use` as narrow floats, if the
+  /// layer multiplies in those.
   std::optional<View> getNarrow(mlir::OpOperand &use) const {
     return narrow.lookup(
         {use.get(),
@@ -51,8 +53,9 @@ private:
   void visitSplit(SplitOp split);
   void visitReshape(ReshapeOp reshape);
   void visitGather(kernel::GatherOp gather);
-  /// For an op with one input and one result. `invert` gives the places of the
-  /// input that make up a place of the result, or none if there are none.
+  /// Passes destinations on through an op with one input and one result.
+  /// `invert` maps a destination of the result to the destinations of the input
+  /// that make it up. It returns none if that is impossible.
   void handOn(mlir::Operation *op, Inverse invert);
   void addDestination(mlir::Value value, View view);
 

@@ -9,8 +9,8 @@
 namespace qfuse::cuda {
 
 /// The nanoseconds of one launch in which the first of `kernels` computes the
-/// others, each of which makes the first operand of the one before. Infinite if
-/// it cannot.
+/// others on its way. Each kernel must produce the first operand of the one
+/// before it in the list. The result is infinite if no such launch exists.
 mlir::FailureOr<double>
 estimateLaunch(llvm::ArrayRef<mlir::Operation *> kernels,
                const Architecture &architecture);

@@ -1,4 +1,5 @@
-// Taking the maximum of sums, in place of that of the values made from them.
+// Max-pooling a convolution's sums before its epilogue, so that the epilogue
+// runs less often.
 
 #ifndef QFUSE_KERNEL_SCHEDULE_POOLEDSUMS_H
 #define QFUSE_KERNEL_SCHEDULE_POOLEDSUMS_H
@@ -7,8 +8,8 @@
 
 namespace qfuse::cuda {
 
-/// Whether a larger sum never gives `conv` a smaller result, with a function
-/// that depends on the channel alone.
+/// Whether the epilogue of `conv` depends only on the sum and the channel, and
+/// never falls as the sum rises.
 bool hasRisingEpilogue(kernel::ConvOp conv);
 
 /// Moves such an epilogue behind `pool`, the one reader of `conv`. The results

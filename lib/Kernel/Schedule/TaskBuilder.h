@@ -21,7 +21,8 @@ struct TaskBuilder {
   /// Copies the ops into a new task.
   kernel::TaskOp build(Program &program, mlir::Location location) const;
 
-  /// The last is the kernel. A copy has none, and one input without a use.
+  /// The last op is the task's kernel. A copy has no ops, and has one input
+  /// whose use is null.
   llvm::SmallVector<mlir::Operation *> ops;
   llvm::SmallVector<std::pair<mlir::OpOperand *, View>> inputs;
   llvm::SmallVector<Output> outputs;

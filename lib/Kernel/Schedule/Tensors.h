@@ -37,8 +37,8 @@ public:
 
   /// Whether some place holds `value`, as it does unless it was fused away.
   bool has(mlir::Value value) const { return views.contains(value); }
-  /// Gives the results of `op` their views, if it only moves data and they need
-  /// no kernel.
+  /// If `op` only moves data and needs no kernel, this gives its results their
+  /// views and returns true.
   bool move(mlir::Operation *op);
   /// Copies `value` to the places that want it and that no kernel has filled.
   void finish(mlir::Value value);

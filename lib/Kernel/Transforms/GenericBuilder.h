@@ -11,11 +11,12 @@ class GenericBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   using Values = llvm::SmallVector<mlir::Value>;
 
-  /// A kernel before `before` whose `body` gives one element of the result.
+  /// Inserts a kernel ahead of `before`. `body` builds one element of the
+  /// result.
   static mlir::Value
   build(mlir::Operation *before, mlir::RankedTensorType result,
         llvm::function_ref<mlir::Value(GenericBuilder &)> body);
-  /// Goes on at the end of the body of `op`, ahead of any terminator.
+  /// Continues the body of `op` at its end, ahead of any terminator.
   explicit GenericBuilder(GenericOp op);
 
   /// The index of the element, as one i32 for each axis.
@@ -28,8 +29,8 @@ public:
   /// i32s if that is null.
   mlir::Value apply(MathKind kind, mlir::ValueRange scalars,
                     mlir::Type element = {});
-  /// Visits each index of `extents` in row-major order. `body` maps it and the
-  /// carried values to the next ones.
+  /// Visits each index of `extents` in row-major order. `body` maps the index
+  /// and the carried values to the next carried values.
   Values
   loop(llvm::ArrayRef<int64_t> extents, mlir::ValueRange carried,
        llvm::function_ref<Values(mlir::ValueRange, mlir::ValueRange)> body);

@@ -29,14 +29,15 @@ struct Table {
 
 class Interpreter {
 public:
-  /// The last arguments of `body` are `tables`, which must outlive the result.
-  /// Nothing if it has an op that is not known here.
+  /// The last arguments of `body` stand for `tables`, which must outlive the
+  /// interpreter. Returns nothing if `body` has an op that the interpreter does
+  /// not know.
   static std::optional<Interpreter> create(mlir::Block &body,
                                            llvm::ArrayRef<Table> tables);
 
   /// How many ops one run executes.
   double getSteps() const { return steps; }
-  /// `arguments` are those of the body that are no tables.
+  /// `arguments` are the body's arguments that are not tables.
   void run(llvm::ArrayRef<Scalar> arguments,
            llvm::MutableArrayRef<Scalar> results);
 

@@ -12,15 +12,15 @@ namespace qfuse::kernel {
 /// Erases the ops of `body` that make tensors which nothing reads.
 void eraseDeadOps(mlir::Block &body);
 
-/// Turns the gathers that cut one tensor into adjacent parts into a split. A
-/// map of that tensor alone, of which one part is read, first moves below its
-/// gather.
+/// Turns the gathers that cut one tensor into adjacent parts into a split.
+/// First, a map that reads only that tensor moves below the gather of its
+/// result, if only one part of the result is read.
 void joinSlices(mlir::Block &body);
 
 /// Whether `tensor` holds no codes, or codes with one scale for all.
 bool hasOneScale(mlir::Value tensor);
 
-/// `value` in another shape, if it has not that one already.
+/// `value` in `shape`. No op is built if it has that shape already.
 mlir::Value reshape(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                     llvm::ArrayRef<int64_t> shape);
 

@@ -15,7 +15,7 @@ enum Float8Format { E4M3, E5M2 };
 template <Float8Format Format>
 struct Float8 {
   static constexpr int mantissaBits = Format == E4M3 ? 3 : 2;
-  /// That of the least normal value.
+  /// The exponent of the least normal value.
   static constexpr int leastExponent = Format == E4M3 ? -6 : -14;
   static constexpr uint8_t largest = Format == E4M3 ? 0x7E : 0x7B, nan = 0x7F,
                            sign = 0x80;

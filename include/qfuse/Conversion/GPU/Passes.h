@@ -24,7 +24,7 @@ inline constexpr llvm::StringLiteral estimateAttrName = "qkernel.estimate";
 inline constexpr llvm::StringLiteral tileAttrName = "qkernel.tile";
 inline constexpr llvm::StringLiteral problemAttrName = "qkernel.problem";
 
-/// All that the option `tile` accepts.
+/// The names that the pass option `tile` accepts.
 std::vector<std::string> getTileNames();
 } // namespace cuda
 

@@ -12,6 +12,7 @@ namespace qfuse {
 #define GEN_PASS_REGISTRATION
 #include "qfuse/Conversion/Kernels/Passes.h.inc"
 
+/// How much of its input the conversion must take.
 enum class Coverage : uint8_t {
   /// Every op must become a kernel or a move, with static shapes.
   Whole,
@@ -22,8 +23,9 @@ enum class Coverage : uint8_t {
 /// The work of `--convert-qfuse-to-kernels`, for passes that start from it.
 mlir::LogicalResult convertToKernels(mlir::Operation *root, Coverage coverage);
 
-/// Whether the one dynamic extent of each argument and result of `body` is its
-/// first, and no op mixes the indices of that axis or looks at their number.
+/// Whether the samples of a batch cannot affect each other. That needs the
+/// first extent of each argument and result to be its only dynamic one. No op
+/// may mix the indices of that axis or read their number.
 bool keepsSamplesApart(mlir::Block &body);
 
 } // namespace qfuse

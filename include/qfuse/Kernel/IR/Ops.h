@@ -21,8 +21,8 @@ mlir::Type getFloat8Type(mlir::Operation *layer, unsigned operand);
 /// Whether the weight of `layer` is known at compile time.
 bool hasConstantWeight(mlir::Operation *layer);
 
-/// Whether a GPU's kernel can unpack the weight `blocks`, which may be null, if
-/// it sums over `axis`.
+/// Whether a GPU kernel that sums over `axis` can unpack the weight `blocks` in
+/// its registers. `blocks` may be null.
 bool isUnpackable(DequantizeBlocksOp blocks, unsigned axis);
 
 /// `op` as the user knows it, such as "node 'head'".

@@ -11,7 +11,7 @@ namespace qfuse::kernel {
 #define GEN_PASS_REGISTRATION
 #include "qfuse/Kernel/Transforms/Passes.h.inc"
 
-/// Each does to one block what its pass does to all.
+/// Each function applies the pass of the same name to one block.
 void foldConstants(mlir::Block &body);
 void foldSlices(mlir::Block &body);
 void hoistMaps(mlir::Block &body);
@@ -19,7 +19,7 @@ void mergeMaps(mlir::Block &body);
 void nestConcats(mlir::Block &body);
 void splitVolumes(mlir::Block &body);
 
-/// What `foldConstants` does to one op, which it may erase.
+/// Folds one op as `foldConstants` would. The op may be erased.
 void evaluate(mlir::Operation *op);
 
 } // namespace qfuse::kernel

@@ -14,8 +14,8 @@ namespace qfuse {
 struct CudaOptions {
   /// An architecture, or a card such as "t4".
   std::string arch = "sm_80";
-  /// The path of ptxas. Without one that works, the engine holds PTX alone,
-  /// which the driver assembles when it loads the engine.
+  /// The path of ptxas. If it is empty or ptxas fails, the engine holds PTX
+  /// alone. The driver then assembles the PTX when it loads the engine.
   std::string ptxas;
   /// These are the options of `--convert-qfuse-to-gpu`.
   llvm::SmallVector<std::string> tiles;
@@ -25,10 +25,12 @@ struct CudaOptions {
 
 /// What kind of kernel a launch runs.
 struct LaunchInfo {
-  /// As docs/kernels.md lists them; several are joined by "+".
+  /// The kernel's family, as docs/kernels.md lists them. Several families are
+  /// joined by "+".
   std::string family;
   bool onTensorCores = false;
-  /// For a matrix product: its tile, and what decides the best one.
+  /// For a matrix product: the name of its tile, and the key under which tuning
+  /// stores its best tile.
   std::string tile, problem;
   /// The cost model's nanoseconds.
   int64_t estimate = 0;
@@ -37,7 +39,7 @@ struct LaunchInfo {
 /// A stretch of `Engine::weights`.
 struct WeightInfo {
   uint64_t offset, bytes;
-  /// Whether kernels write to it.
+  /// Whether kernels write to these bytes, as split-K does to its counters.
   bool isState;
 };
 
@@ -46,7 +48,7 @@ struct EngineInfo {
   std::vector<WeightInfo> weights;
   /// One for each of `Engine::launches`.
   std::vector<LaunchInfo> launches;
-  /// The most that the buffers which are in use at one launch take.
+  /// The most bytes that are in use at any one launch.
   uint64_t liveBytes = 0;
   /// Why the engine holds PTX alone although there was a ptxas.
   std::string ptxasFailure;

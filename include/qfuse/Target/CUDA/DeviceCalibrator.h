@@ -18,11 +18,12 @@ public:
   explicit DeviceCalibrator(runtime::SessionOptions options = {})
       : options(std::move(options)) {}
 
-  /// What `Histogram::add` makes of `size` floats.
+  /// Counts `size` floats at `address`, with the same result as
+  /// `Histogram::add`.
   numerics::Histogram count(uint64_t address, size_t size);
 
-  /// What the entropy calibrator's `findLimit` makes of up to 8,192 counts of
-  /// 64 bits, in units of bins.
+  /// Runs the entropy search on up to 8,192 counts of 64 bits. Returns the same
+  /// limit as `Calibrator::findLimit`, in units of bins.
   size_t searchEntropy(uint64_t address, size_t bins);
 
 private:

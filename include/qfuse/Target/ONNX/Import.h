@@ -22,10 +22,12 @@ struct ImportOptions {
   /// Makes a constant of each input that has a default, so that callers can no
   /// longer override it. Some exporters list all weights that way.
   bool freezeDefaults = false;
-  /// The same, but only for a file that lists all its weights that way.
+  /// Like `freezeDefaults`, but only if the file lists all its weights as
+  /// inputs.
   bool freezeWeights = false;
-  /// For a runtime that has no ops on plain integers: reads every DQ, op, Q on
-  /// one grid as the op on codes, and has export write all such ops that way.
+  /// Set this for a runtime that has no ops on plain integers. Import then
+  /// reads every DQ, op, Q on one grid as the op on codes. Export writes all
+  /// ops on codes in that form.
   bool floatMoves = false;
   /// Raises a model with an older opset to this one, from 11 to 21. A node
   /// whose meaning that opset cannot keep is refused by name.
@@ -44,7 +46,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(llvm::MemoryBufferRef file,
                                              mlir::MLIRContext *context,
                                              const ImportOptions &options = {});
 
-/// The same for a path. `dataFolder` defaults to the file's own folder.
+/// Imports the file at `path`. `dataFolder` defaults to the file's own folder.
 mlir::OwningOpRef<mlir::ModuleOp> importOnnxFile(llvm::StringRef path,
                                                  mlir::MLIRContext *context,
                                                  ImportOptions options = {});

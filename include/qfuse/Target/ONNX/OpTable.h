@@ -8,8 +8,9 @@
 
 namespace qfuse {
 
-/// The type of the node that `op` is written as; of the last one, if there are
-/// several. Empty if ONNX has none, or `op` is null.
+/// The type of the ONNX node that `op` is written as. If `op` takes several
+/// nodes, this is the type of the last. Empty if ONNX has no such node, or if
+/// `op` is null.
 llvm::StringRef getOnnxOpType(mlir::Operation *op);
 
 /// The function that a node of this type computes, whatever its attributes.
@@ -27,7 +28,7 @@ bool isLookup(mlir::Operation *op);
 bool keepsElements(mlir::Operation *op);
 
 /// Whether `op` is an opaque node that quantizes or dequantizes, in a format
-/// that is no grid.
+/// that a `Grid` cannot describe.
 bool isOpaqueQuantize(mlir::Operation *op);
 bool isOpaqueDequantize(mlir::Operation *op);
 

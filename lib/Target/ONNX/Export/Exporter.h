@@ -25,7 +25,8 @@ public:
   /// without dead ops and the clones of a quantize or dequantize.
   std::vector<mlir::Operation *> flatten(mlir::Block &body,
                                          mlir::ValueRange probes);
-  /// Whether one of those ops, or the graph's outputs, read a result of one.
+  /// Whether `result` is read by one of the flattened ops, or by the graph's
+  /// outputs.
   bool isRead(mlir::Value result) const { return readValues.contains(result); }
 
   Slot getSlot(mlir::Value value);
@@ -46,8 +47,9 @@ public:
   /// Makes `slot` the one initializer of a `record::initializer`.
   mlir::LogicalResult define(Slot slot, mlir::Attribute holder);
 
-  /// The scales of `grid` for a float type, and its zero points for an integer
-  /// one. They are called after the first `codes` that need them.
+  /// The constant with the scales of `grid` if `type` is a float, or with its
+  /// zero points if `type` is an integer. The constant is named after the first
+  /// `codes` that need it.
   Slot getParameters(Grid grid, DataType type, Slot codes);
 
   /// The value whose tensor `value` stands for.
@@ -86,7 +88,8 @@ private:
   llvm::StringSaver strings{allocator};
 };
 
-/// Parses a record. A missing one leaves `message` as it is.
+/// Parses one of the attributes of Records.h. A null `record` leaves `message`
+/// as it is.
 mlir::LogicalResult readRecord(mlir::Attribute record,
                                google::protobuf::MessageLite &message);
 
@@ -113,7 +116,7 @@ NodeProto *exportLowPrecision(Exporter &exporter, mlir::Operation *op);
 bool isAddedNode(mlir::Operation *op);
 /// Has `model` import the domain of such an op.
 void importDomain(OpaqueOp op, ModelProto &model);
-/// Adds its node. Returns null after an error.
+/// Adds the node for such an op. Returns null after an error.
 NodeProto *exportAddedNode(Exporter &exporter, OpaqueOp op, Slots inputs,
                            Slots outputs);
 

@@ -12,10 +12,11 @@ namespace qfuse::onnxio {
 /// left out.
 enum class Slot : unsigned { None };
 
-/// Names are settled in three rounds: the required ones, then each wanted one
-/// for the first that wants it, then new ones with the lowest free suffix. A
-/// graph that was read from such a result therefore gets the same names again.
-/// All strings must outlive the writer.
+/// Names are settled in three rounds. Required names come first. Then each
+/// wanted name goes to the first tensor that wants it. The other tensors get
+/// new names with the lowest free suffix. A graph that was read from such a
+/// result therefore gets the same names again. All strings must outlive the
+/// writer.
 class GraphWriter {
 public:
   explicit GraphWriter(GraphProto &graph) : graph(graph), tensors(1) {}
@@ -34,8 +35,8 @@ public:
   void keep(Slot slot) { kept.push_back(slot); }
   void annotate(Slot slot, ValueInfoProto info);
 
-  /// The node's name is the one that it wants, and may be empty. `captures`
-  /// replace the names of `getCaptures`.
+  /// Adds a node. The caller sets the name that the node wants, which may be
+  /// empty. `captures` replace the names that `getCaptures` lists.
   NodeProto &addNode(llvm::StringRef opType, llvm::ArrayRef<Slot> inputs,
                      llvm::ArrayRef<Slot> outputs,
                      llvm::ArrayRef<Slot> captures = {});
@@ -44,7 +45,8 @@ public:
 
 private:
   struct Entry {
-    /// Wanted, or a suffix if there is a base, or final if settled.
+    /// The wanted name, or a suffix if there is a base. Once settled, this is
+    /// the final name.
     llvm::StringRef name;
     Slot base = Slot::None;
     bool isWanted = false, isSettled = false;

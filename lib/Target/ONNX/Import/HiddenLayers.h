@@ -18,8 +18,8 @@ public:
 
   explicit HiddenLayers(const ModelProto &model);
 
-  /// The node itself, or those in its subgraphs or in the function that it
-  /// calls.
+  /// Counts `node` itself if it is a layer, or the layers in its subgraphs or
+  /// in the function that it calls.
   Counts count(const NodeProto &node) const;
 
 private:

@@ -66,7 +66,7 @@ public:
   /// Keeps the first message, which ends the import. Returns null.
   mlir::Operation *fail(const llvm::Twine &message);
   mlir::Operation *fail(const Node &node, const llvm::Twine &message);
-  /// Fails with an error of the dialect, in the owner's terms.
+  /// Fails with a diagnostic of the dialect, reworded for the model's owner.
   void report(const mlir::Diagnostic &diagnostic);
   const std::string &getError() const { return error; }
 
@@ -77,9 +77,9 @@ public:
   void bind(Symbol &symbol, mlir::Value value);
 
   mlir::Value getValue(Symbol &symbol);
-  /// Gives an input of unknown type the one that the op requires of it. Other
-  /// nodes do not learn of that: export may drop or respell this one, and they
-  /// must be read the same way then.
+  /// Gives an input of unknown type the type that the op requires. Other nodes
+  /// do not learn of that type. Export may drop or respell this node, and a
+  /// second import must read the other nodes in the same way.
   void settle(const Node &node, unsigned input, DataType type);
   /// The input if it holds floats, else null.
   mlir::Value getFloats(const Node &node, unsigned input);
@@ -135,9 +135,9 @@ private:
   std::string error;
 };
 
-/// Each builds the op for a standard node of its family, and leaves the result
-/// shapes to the op's own inference. Null if the dialect does not model the
-/// node as it stands, or after `Importer::fail`.
+/// Each function below builds the op for a standard node of its family, and
+/// leaves the result shapes to the op's own inference. It returns null if the
+/// dialect does not model the node as it stands, or after `Importer::fail`.
 mlir::Operation *importQuantization(Importer &importer, const Node &node);
 mlir::Operation *importLowPrecision(Importer &importer, const Node &node);
 mlir::Operation *importLayer(Importer &importer, const Node &node);

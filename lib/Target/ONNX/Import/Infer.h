@@ -8,7 +8,7 @@
 namespace qfuse::onnxio {
 
 struct Inference {
-  /// One per output, and at least one. None has a value.
+  /// One entry for each output, and at least one. No entry has a `value`.
   llvm::SmallVector<Facts, 1> results;
 
   /// If the node only picks elements: the attributes of a `qfuse.pick`.
@@ -24,10 +24,10 @@ Inference infer(const Node &node);
 /// Whether `infer` knows anything of such an op.
 bool hasInferenceRule(llvm::StringRef opType);
 
-/// Computes the one result of `node`, whose type and shape `result` holds. Sets
-/// no value if the node is not computed here, or would grow the model much.
-/// A layer's weight may grow it. Subtracts the bytes that it allocates from
-/// `budget`.
+/// Computes the one result of `node`, whose type and shape are in `result`.
+/// Sets no value if there is no rule for the node, or if the value would make
+/// the model much larger. That limit does not hold for a layer's weight.
+/// Subtracts the allocated bytes from `budget`.
 void fold(const Node &node, Facts &result, bool isWeight, uint64_t &budget);
 
 /// The rule for an op that only moves elements, or null.

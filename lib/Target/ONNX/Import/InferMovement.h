@@ -7,7 +7,7 @@
 
 namespace qfuse::onnxio {
 
-/// The most that are listed for one axis.
+/// The most indices that a `pick` lists for one axis.
 inline constexpr int64_t maxIndices = 16384;
 
 /// `a / b`, if that is known and whole.

@@ -8,8 +8,9 @@
 
 namespace qfuse::onnxio {
 
-/// The dictionary that `onnxAttributesName` describes. An attribute that is no
-/// number, string, list of numbers or tensor of one element is a unit.
+/// The dictionary that `onnxAttributesName` describes. Numbers, strings, lists
+/// of numbers and tensors of one element are converted. Any other attribute
+/// becomes a unit attribute.
 mlir::DictionaryAttr convertAttributes(mlir::Builder &builder,
                                        const Node &node);
 

@@ -7,8 +7,9 @@
 
 namespace qfuse::onnxio {
 
-/// A later opset may give an op an attribute that changes what it computes.
-/// Nothing can then be assumed of the node.
+/// Whether `node` has an attribute that qfuse does not know. A later opset may
+/// have added one that changes what the op computes, so nothing can be assumed
+/// about such a node.
 bool hasUnknownAttribute(const NodeProto &node);
 
 } // namespace qfuse::onnxio

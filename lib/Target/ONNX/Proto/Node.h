@@ -51,7 +51,7 @@ public:
     return isStandardDomain(proto.domain()) && proto.overload().empty() &&
            !hasUnknownAttribute;
   }
-  /// Such a node is treated as one of another domain.
+  /// A node with an unknown attribute is treated as a node of another domain.
   bool hasUnknownAttribute = false;
 
   bool has(unsigned input) const {

@@ -1,5 +1,6 @@
-// The attributes in which the importer leaves the exporter what passes ignore.
-// Each may be missing. Messages are stored serialized, as strings.
+// The *records*: attributes in which import leaves for export what the passes
+// ignore. Each may be missing. Protobuf messages are stored serialized, as
+// strings.
 
 #ifndef QFUSE_LIB_TARGET_ONNX_PROTO_RECORDS_H
 #define QFUSE_LIB_TARGET_ONNX_PROTO_RECORDS_H

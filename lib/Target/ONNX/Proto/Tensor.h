@@ -64,8 +64,8 @@ struct Tensor {
                            llvm::ArrayRef<int64_t> values);
   static Tensor ofFloats(DataType type, llvm::ArrayRef<int64_t> shape,
                          llvm::ArrayRef<float> values);
-  /// Checks `proto` and takes its data, which must be inline and of a type with
-  /// a width.
+  /// Checks `proto` and takes its data. The data must be inline, and `getBits`
+  /// must know its type.
   static llvm::Expected<Tensor> take(TensorProto &proto);
 
   size_t getElementBytes() const { return (getBits(type) + 7) / 8; }

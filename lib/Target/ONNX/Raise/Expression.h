@@ -10,8 +10,8 @@ namespace qfuse::raising {
 using Shape = llvm::SmallVector<int64_t>;
 class Term;
 
-/// A tensor of static shape, or null. Operands that do not fit together give
-/// ops that do not verify, and no assertion.
+/// A tensor of static shape, or null. Operands that do not fit together cause
+/// no assertion. They give ops that fail to verify.
 class Expr {
 public:
   Expr() = default;
@@ -54,7 +54,7 @@ public:
   Expr reduce(ReduceKind kind, llvm::ArrayRef<int64_t> axes) const;
 
   Expr reshape(llvm::ArrayRef<int64_t> shape) const;
-  /// Its elements along `axis` of `rank` axes.
+  /// This tensor's elements, laid along `axis` of a tensor with `rank` axes.
   Expr along(int64_t axis, int64_t rank) const;
   Expr transpose(llvm::ArrayRef<int64_t> permutation) const;
   /// NumPy's `@`, for floats of at least two axes.

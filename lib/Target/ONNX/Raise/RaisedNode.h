@@ -11,11 +11,13 @@ namespace qfuse::raising {
 class RaisedNode {
 public:
   mlir::Operation *op;
-  /// It may stand for constants, and has no elements of its own.
+  /// An expression without elements of its own, from which rules make
+  /// constants.
   Expr scalar;
   mlir::DictionaryAttr attributes;
   int64_t opset;
-  /// By their positions in ONNX. What is left out is null.
+  /// The inputs and outputs by their positions in ONNX. One that is left out is
+  /// null.
   llvm::SmallVector<Expr> inputs;
   llvm::SmallVector<mlir::RankedTensorType> outputs;
   /// What keeps the node from being raised, as the end of a sentence.
@@ -58,8 +60,8 @@ struct Rule {
   /// How many inputs must be there, and how many axes the first must have.
   size_t inputs = 1;
   int64_t rank = 0;
-  /// Whether it only moves the elements of its first input, so that codes can
-  /// keep their grid. Other rules see plain integers.
+  /// Whether the node only moves the elements of its first input, so that codes
+  /// can keep their grid. Other rules see plain integers.
   bool moves = false;
 };
 using Rules = llvm::StringMap<Rule>;

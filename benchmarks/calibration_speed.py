@@ -17,7 +17,7 @@ import numpy as np
 
 import qfuse
 
-CASES = Path(__file__).parent.parent / "test" / "python" / "Inputs" / "histograms.json"
+CASES = Path(__file__).parent.parent / "test" / "Numerics" / "Inputs" / "histograms.json"
 
 # Each is a whole process that reads the samples from a file.
 ONNX_RUNTIME = """

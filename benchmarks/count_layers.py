@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from cutlass_peer import Convolution, Driver, Kernel, Layer, find_layers
 
-sys.path.append(str(Path(__file__).parents[1] / "test" / "python"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "Harness"))
 import kernel_runs
 from kernel_layers import SIGNED, symmetric_layer
 from kernel_model import Model

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-sys.path.append(str(Path(__file__).parents[1] / "test" / "python"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "Harness"))
 from kernel_reference import Window, convolve
 from kernel_runs import BIN, call
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "python"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "test" / "Harness"))
 from kernel_cases import CASES, benchmark_layer
 from kernel_runs import BIN
 from kernel_sass import ARCHITECTURES, assemble, find_convolution, print_ptx

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 
 import qfuse
 
-sys.path.append(str(Path(__file__).parents[1] / "test" / "python"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "Harness"))
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from onnx_harness import load
 from runtime_harness import Optimized, load_as_user, relative_error

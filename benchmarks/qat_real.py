@@ -20,7 +20,7 @@ from torch import Tensor, nn
 import qfuse
 import qfuse.torch
 
-sys.path.append(str(Path(__file__).parents[1] / "test" / "python"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "Harness"))
 from torch_harness import assert_layers_agree
 
 SIDE = 128

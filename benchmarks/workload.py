@@ -18,7 +18,7 @@ import onnx
 import qfuse
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
-sys.path.append(str(Path(__file__).parents[1] / "test" / "python"))
+sys.path.append(str(Path(__file__).parents[1] / "test" / "Harness"))
 import kernel_sass
 import kernel_trace
 from kernel_runs import BIN, call

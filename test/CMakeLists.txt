@@ -24,12 +24,13 @@ add_custom_target(check-qfuse-lit
   USES_TERMINAL)
 add_dependencies(check-qfuse check-qfuse-lit)
 
+add_subdirectory(Support)
+
 if(QFUSE_ENABLE_CUDA)
   include(QFuseCUDA)
   add_subdirectory(Runtime)
   add_subdirectory(Target/CUDA)
   add_subdirectory(ptxsim)
-  add_subdirectory(qfuse-run)
 endif()
 
 if(QFUSE_ENABLE_ONNX)
@@ -41,7 +42,7 @@ if(QFUSE_ENABLE_PYTHON)
     COMMAND ${CMAKE_COMMAND} -E env QFUSE_BUILD_DIR=${PROJECT_BINARY_DIR}
       OMP_NUM_THREADS=1
       ${Python_EXECUTABLE} -m pytest -q -n logical --maxprocesses 4 --dist worksteal
-      -o "pythonpath=${PROJECT_BINARY_DIR}/python examples test/python"
+      -o "pythonpath=${PROJECT_BINARY_DIR}/python examples test/Harness"
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     DEPENDS qfuse-python qfuse-opt qfuse-translate qfuse-run onnx-round-trip QFusePlugin
       QFuseCAPICompiler QFuseCAPIEngine

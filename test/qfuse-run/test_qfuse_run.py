@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-TESTS = Path(__file__).resolve().parent.parent
-TOOL = Path(os.environ.get("QFUSE_RUN", TESTS.parent / "build/bin/qfuse-run"))
-ENGINE = TESTS / "Runtime/version1.qfx"
+from kernel_runs import BIN
+
+TOOL = BIN / "qfuse-run"
+ENGINE = Path(__file__).resolve().parents[1] / "Runtime/version1.qfx"
 X = np.array([[3, -1, 4], [1.5, -9, 2]], np.float32)
 SHIFT = np.full((2, 3), 0.25, np.float32)
 W = np.arange(1, 7, dtype=np.float32).reshape(2, 3)

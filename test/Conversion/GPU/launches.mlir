@@ -1,4 +1,4 @@
-// Which ops cost a launch. test/python/test_kernels.py checks what kernels compute.
+// Which ops cost a launch. test/Codegen/test_kernels.py checks what kernels compute.
 // REQUIRES: cuda
 // RUN: qfuse-opt %s --split-input-file --convert-qfuse-to-gpu=pack=false | FileCheck %s --implicit-check-not=launch_func
 // RUN: qfuse-opt %s --split-input-file --convert-qfuse-to-gpu | FileCheck %s --check-prefix=PACKED

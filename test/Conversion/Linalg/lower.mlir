@@ -1,4 +1,4 @@
-// The values are checked by test/python/test_linalg.py.
+// The values are checked by test/Conversion/Linalg/test_linalg.py.
 // RUN: split-file %s %t
 // RUN: qfuse-opt %t/pair.mlir --convert-qfuse-to-linalg | FileCheck %s --implicit-check-not=quant.
 // RUN: not qfuse-opt %t/foreign.mlir --convert-qfuse-to-linalg 2>&1 | FileCheck %s --check-prefix=REFUSED

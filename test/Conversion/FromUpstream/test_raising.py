@@ -10,7 +10,7 @@ import qfuse
 from kernel_runs import BIN, call
 from linalg_harness import execute, write_dense
 
-FRONT_ENDS = Path(__file__).parents[3] / "shared/cases/mlir/front-ends"
+FRONT_ENDS = Path(__file__).parents[4] / "shared/cases/mlir/front-ends"
 RAISE = "--convert-tosa-to-qfuse", "--convert-linalg-to-qfuse"
 
 

@@ -172,7 +172,7 @@ def test_one_engine_for_two_lengths(tmp_path, capsys):
 
 
 def test_ir_of_version_1_still_optimizes_exports_and_compiles(tmp_path):
-    stored, optimized = ROOT / "test/python/Inputs/nodes-1.mlir", tmp_path / "m.mlir"
+    stored, optimized = ROOT / "test/Driver/Inputs/nodes-1.mlir", tmp_path / "m.mlir"
     call(BIN / "qfuse-opt", stored, "--qfuse-optimize=target=cuda", "-o", optimized)
     for kind, file in ("onnx", "m.onnx"), ("engine", "m.qfx"):
         call(BIN / "qfuse-translate", f"--export-{kind}", optimized, "-o", tmp_path / file)

@@ -1,0 +1,1 @@
+qfuse_add_unit_test(SupportTests FilesTest.cpp LINK QFuseSupport)

@@ -28,25 +28,24 @@ Error qfuse::checkRounding(const Job &job) {
   bool hasMoments = !job.pipeline.moments.empty();
   if (hasMoments && !job.precision)
     return llvm::createStringError(
-        "--moments is for other --weights or --activations than int8");
+        "--moments has no use when --weights and --activations are both int8");
   if (rounding.empty())
     return Error::success();
   if (!llvm::is_contained({"nearest", "awq", "gptq", "awq+gptq"}, rounding))
     return llvm::createStringError(
-        "the rounding is nearest, awq, gptq or awq+gptq, not '" + rounding +
+        "--rounding must be nearest, awq, gptq or awq+gptq, not '" + rounding +
         "'");
   if (rounding == "nearest")
     return Error::success();
   if (!job.precision)
-    return llvm::createStringError(
-        "int8 weights with int8 activations are rounded to nearest; " +
-        rounding + " needs other --weights or --activations");
+    return llvm::createStringError("--rounding must be nearest when --weights "
+                                   "and --activations are both int8");
   if (!job.hasSamples() && !hasMoments)
-    return llvm::createStringError("rounding by " + rounding +
+    return llvm::createStringError("--rounding " + rounding +
                                    " needs --data or --moments");
   if (rounding.contains("awq") && !job.precision->allowsAwq())
     return llvm::createStringError(
-        "awq is for integer weights whose inputs have no one scale");
+        "--rounding awq needs integer weights and float activations");
   return Error::success();
 }
 

@@ -20,12 +20,14 @@ namespace causes {
 
 inline constexpr Cause floatWeight{
     "float-weight", "A layer's weight has no quantizer.", "DQ + layer",
-    "Quantize the layer: `qfuse quantize` does, and keeps the rest."},
+    "Quantize the layer. `qfuse quantize` does so, and keeps the existing "
+    "quantizers."},
     floatInput{"float-input", "An op that could run on integers reads floats.",
                "DQ + op + Q", "Put a Q/DQ pair on that input."},
     floatProduct{"float-product", "A product of two activations reads floats.",
                  "DQ + MatMul",
-                 "Quantize both: `qfuse quantize` does, and keeps the rest."},
+                 "Quantize both inputs. `qfuse quantize` does so, and keeps "
+                 "the existing quantizers."},
     floatOutput{
         "float-output",
         "An op has quantized inputs, but no quantizer reads its result.",
@@ -50,8 +52,8 @@ inline constexpr Cause floatWeight{
         "layer + Q",
         "Quantize before those ops, with one scale on both sides."},
     concatScales{"concat-scales",
-                 "A Concat's inputs have other scales than its result, so it "
-                 "requantizes instead of copying.",
+                 "A Concat's inputs and result have different scales, so the "
+                 "Concat requantizes instead of copying.",
                  "Concat as a copy",
                  "Give its inputs and its result one scale."},
     requantize{
@@ -63,17 +65,17 @@ inline constexpr Cause floatWeight{
         "A Q/DQ pair stands between a layer and the batch norm, activation "
         "or sum that it would fuse with.",
         "layer + activation or Add", "Remove the pair."},
-    batchNorm{
-        "batch-norm", "A batch norm stands between a layer and its quantizer.",
-        "DQ + layer + Q", "Fold it into the weight's scales and the bias.",
-        EditKind::Rounding},
-    clamp{
-        "clamp",
-        "A Relu or Clip stands before a quantizer that does not saturate where "
-        "it does, as a symmetric one never does.",
-        "layer + Relu + Q",
-        "Start the grid at zero, or run the Clip on integers after the "
-        "quantizer."},
+    batchNorm{"batch-norm",
+              "A batch norm stands between a layer and its quantizer.",
+              "DQ + layer + Q",
+              "Fold the batch norm into the weight's scales and the bias.",
+              EditKind::Rounding},
+    clamp{"clamp",
+          "A Relu or Clip stands before a quantizer whose range goes past its "
+          "bounds. A symmetric quantizer after a Relu is an example.",
+          "layer + Relu + Q",
+          "Start the grid at zero, or run the Clip on integers after the "
+          "quantizer."},
     signedCodes{
         "signed-codes",
         "An int8 tensor has several readers, so the runtime does not turn "
@@ -83,29 +85,30 @@ inline constexpr Cause floatWeight{
     wideCodes{"wide-codes",
               "The runtime has no kernel for codes of this width.",
               "DQ + layer + Q", "Quantize the float model to 8 bits."},
-    biasType{"bias-type", "A layer's bias is not int32.", "DQ + layer + Q",
-             "Store it as int32, at the input's scale times the weight's.",
-             EditKind::Rounding},
-    gemmBeta{"gemm-beta", "A Gemm has a beta.", "DQ + Gemm",
-             "Multiply it into the bias.", EditKind::Rounding},
-    transposedConv{
-        "transposed-conv", "The runtime has no integer ConvTranspose.",
-        "DQ + layer + Q",
-        "Where its windows do not overlap, write it as a 1x1 Conv and "
-        "a shuffle.",
-        EditKind::Rounding};
+    biasType{
+        "bias-type", "A layer's bias is not int32.", "DQ + layer + Q",
+        "Store the bias as int32, at the input's scale times the weight's.",
+        EditKind::Rounding},
+    gemmBeta{"gemm-beta", "A Gemm's beta is not 1.", "DQ + Gemm",
+             "Multiply beta into the bias.", EditKind::Rounding},
+    transposedConv{"transposed-conv",
+                   "The runtime has no integer ConvTranspose.",
+                   "DQ + layer + Q",
+                   "If the windows do not overlap, write the ConvTranspose as "
+                   "a 1x1 Conv and a shuffle.",
+                   EditKind::Rounding};
 
 // Warnings.
 inline constexpr Cause biasScale{
     "bias-scale",
     "Wrong results: an int32 bias is not at the input's scale times the "
-    "weight's, and the runtime takes it to be. Version 1.32 leaves such a Conv "
-    "in float instead.",
+    "weight's, but the runtime assumes that scale. ONNX Runtime 1.32 leaves "
+    "such a Conv in float instead.",
     "", "Requantize the bias.", EditKind::Rounding},
     gemmAlpha{
         "gemm-alpha",
         "Wrong results: the runtime applies a quantized Gemm's alpha to its "
-        "bias too. Version 1.32 leaves it in float instead.",
+        "bias too. ONNX Runtime 1.32 leaves such a Gemm in float instead.",
         "", "Multiply alpha into the weight's scales.", EditKind::Rounding},
     weightAxis{
         "weight-axis",
@@ -119,7 +122,7 @@ inline constexpr Cause biasScale{
         "weight-quantized-at-load",
         "Other results: a float weight between a DQ and a Q is quantized "
         "when the model loads, with one scale.",
-        "", "Quantize it per channel with `qfuse quantize`."},
+        "", "Quantize the weight per channel with `qfuse quantize`."},
     saturation{
         "saturating-sums",
         "Wrong results: without VNNI, pairs of products saturate at 16 bits "
@@ -137,12 +140,12 @@ inline constexpr Cause biasScale{
         "Other results: the runtime merges two Q/DQ pairs in a row into "
         "one with a third scale.",
         "", "Keep one pair, or set session.disable_double_qdq_remover."},
-    propagatedType{"propagated-int8",
-                   "Refused by version 1.32: from opset 21 on, the runtime "
-                   "moves an int8 pair across a MaxPool, Reshape or the like, "
-                   "and then fails to make it uint8.",
-                   "", "Use uint8, with 128 added to the zero point.",
-                   EditKind::Exact},
+    propagatedType{
+        "propagated-int8",
+        "Refused by ONNX Runtime 1.32: from opset 21 on, the runtime "
+        "moves an int8 pair across a MaxPool, Reshape or the like, "
+        "and then fails to make it uint8.",
+        "", "Use uint8, with 128 added to the zero point.", EditKind::Exact},
     channelActivations{"per-channel-activation",
                        "Refused: an activation has a scale per channel.", "",
                        "Use one scale that covers all channels."},
@@ -169,11 +172,11 @@ inline constexpr Cause biasScale{
                   "",
                   "Keep the product in float, or give the constant one scale.",
                   EditKind::Exact},
-    clampBeforeFloat8{"relu-before-fp8",
-                      "Wrong results: version 1.32 deletes a Relu before an "
-                      "FP8 quantizer, so negative values pass.",
-                      "", "Put a LeakyRelu of slope 1 between the two.",
-                      EditKind::Exact},
+    clampBeforeFloat8{
+        "relu-before-fp8",
+        "Wrong results: ONNX Runtime 1.32 deletes a Relu before an "
+        "FP8 quantizer, so negative values pass.",
+        "", "Put a LeakyRelu of slope 1 between the two.", EditKind::Exact},
     unfusedBlocks{
         "unfused-blocks",
         "Slow: a weight in blocks is dequantized in every run. MatMulNBits "
@@ -186,7 +189,8 @@ inline constexpr Cause biasScale{
     asymmetricBlocks{"asymmetric-blocks",
                      "Refused: a weight in blocks is unsigned, or has zero "
                      "points or scales that are not positive.",
-                     "", "Round it to signed codes with positive scales."},
+                     "",
+                     "Round the weight to signed codes with positive scales."},
     otherLayers{"other-layers",
                 "Not analysed: these nodes are or hold layers that qfuse only "
                 "passes through, such as an LSTM, a MatMulInteger, a "
@@ -198,7 +202,8 @@ inline constexpr Cause biasScale{
                 "", ""},
     integerOps{"integer-op",
                "Refused: a node such as QLinearConv works on plain integers.",
-               "", "Write it as DQ, a float op and Q.", EditKind::Rounding};
+               "", "Write the node as a DQ, a float op and a Q.",
+               EditKind::Rounding};
 
 } // namespace causes
 } // namespace qfuse

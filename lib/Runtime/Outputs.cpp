@@ -166,8 +166,8 @@ void Outputs::commit() try {
     for (const fs::path &draft : fs::directory_iterator(output.drafts.get())) {
       bool isMain = draft.filename() == output.target.filename();
       if (output.isStream && !isMain)
-        refuse(output.given,
-               "the result is several files, and this is no file");
+        refuse(output.given, "the result is several files, and a pipe or a "
+                             "device can take only one");
       if (output.isStream) {
         streams.emplace_back(draft, output.target);
         continue;

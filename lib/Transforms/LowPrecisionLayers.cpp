@@ -31,7 +31,7 @@ static StringRef findObstacle(WeightedOpInterface layer,
   if (precision.weights.kind != WeightFormat::Float8 && !product)
     return "it stays float: only matrix products have kernels for this format";
   if (product && !layer.getInputChannels())
-    return "it stays float: its weight is no matrix, or its input is "
+    return "it stays float: its weight is not a matrix, or its input is "
            "transposed";
   if (!product && (!conv || conv.getGroups() != 1 ||
                    llvm::product_of(shape.drop_front(2)) > maxFloat8Taps))

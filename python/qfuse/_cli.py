@@ -244,16 +244,19 @@ def _add_data_options(sub: argparse.ArgumentParser) -> None:
         help="statistics from `qfuse calibrate`, AIMET encodings or a TensorRT cache",
     )
     group.add_argument(
-        "--size", type=_size, metavar="HxW", help="of images; by default the model's"
+        "--size",
+        type=_size,
+        metavar="HxW",
+        help="resize images to this; by default the model's size",
     )
-    for name in "mean", "std":
+    for name, figure in ("mean", "mean to subtract from"), ("std", "deviation that divides"):
         group.add_argument(
             f"--{name}",
             type=_numbers,
             action="extend",
             nargs="+",
             metavar="R,G,B",
-            help="of pixels from 0 to 1, in place of --normalize",
+            help=f"the {figure} pixels from 0 to 1, in place of --normalize",
         )
     group.add_argument(
         "--normalize",
@@ -270,7 +273,9 @@ def _add_data_options(sub: argparse.ArgumentParser) -> None:
 
 def _add_recipe_options(sub: argparse.ArgumentParser) -> None:
     group = sub.add_argument_group("recipe")
-    group.add_argument("--config", metavar="AIMET.json", help="what to quantize, and how")
+    group.add_argument(
+        "--config", metavar="AIMET.json", help="an AIMET config that says what to quantize, and how"
+    )
     group.add_argument(
         "--exclude",
         action="append",
@@ -288,19 +293,28 @@ def _add_recipe_options(sub: argparse.ArgumentParser) -> None:
             help=f"{summary}; on unless there is a config",
         )
     group.add_argument("--encodings", metavar="FILE", help="write the grids in AIMET's format")
-    group.add_argument("--encodings-version", default="1.0.0", choices=["0.6.1", "1.0.0", "2.0.0"])
+    group.add_argument(
+        "--encodings-version",
+        default="1.0.0",
+        choices=["0.6.1", "1.0.0", "2.0.0"],
+        help="the version of AIMET's format; by default 1.0.0",
+    )
 
 
 def _add_format_options(sub: argparse.ArgumentParser) -> None:
     group = sub.add_argument_group("formats")
     group.add_argument(
-        "--weights", type=str.lower, choices=["int8", "int4", "fp8"], help="by default int8"
+        "--weights",
+        type=str.lower,
+        choices=["int8", "int4", "fp8"],
+        help="the format of weights; by default int8",
     )
     group.add_argument(
         "--activations",
         type=str.lower,
         choices=["int8", "fp8", "dynamic", "float"],
-        help="by default those of the weights, or float for int4 and for blocks",
+        help="the format of each layer's input; by default that of the weights, "
+        "or float with int4 or --block-size",
     )
     group.add_argument(
         "--block-size",
@@ -313,7 +327,8 @@ def _add_format_options(sub: argparse.ArgumentParser) -> None:
         "--rounding",
         type=str.lower,
         choices=["nearest", "awq", "gptq", "awq+gptq"],
-        help="of weights in those formats; with --data, awq+gptq for int4 and else gptq",
+        help="how to round weights, unless weights and activations are both int8; "
+        "with --data the default is awq+gptq for int4, and else gptq",
     )
     group.add_argument(
         "--moments",
@@ -321,7 +336,8 @@ def _add_format_options(sub: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="FILE",
-        help="from `qfuse calibrate -o M.safetensors`, to round by in place of --data or beside it",
+        help="statistics for AWQ and GPTQ from `qfuse calibrate -o M.safetensors`; "
+        "those of --data are added to them",
     )
 
 
@@ -403,18 +419,24 @@ def _parser() -> argparse.ArgumentParser:
     diff = command(_diff, "compare two models, or two TensorRT engines", "", "qat.onnx ptq.onnx")
     for name in "ab":
         diff.add_argument(name, metavar=name.upper(), help="a model, or trtexec's layer .json")
-    diff.add_argument("--profiles", nargs=2, metavar="P.json", help="trtexec's, for A and B")
+    diff.add_argument(
+        "--profiles", nargs=2, metavar="P.json", help="trtexec's timing profiles of A and B"
+    )
     for sub in explain, diff:
         sub.add_argument("--json", action="store_true", help="print one JSON object")
 
     compile = command(_compile, "repair and compile a Q/DQ model", "M.qfx", "qat.onnx -o net.qfx")
-    compile.add_argument("--tune", action="store_true", help="time the tiles on the GPU")
-    compile.add_argument("--tuning-cache", metavar="FILE", help="tune, and keep the winners here")
+    compile.add_argument(
+        "--tune", action="store_true", help="choose each kernel's tile by timing it on the GPU"
+    )
+    compile.add_argument(
+        "--tuning-cache", metavar="FILE", help="like --tune, and keep the fastest tiles in FILE"
+    )
     for sub in quantize, compile:
         _add_engine_options(sub)
 
     for sub in optimize, quantize, calibrate, explain, compile:
-        sub.add_argument("model", metavar="MODEL.onnx")
+        sub.add_argument("model", metavar="MODEL.onnx", help="the model to read")
         _add_data_options(sub)
     for sub in optimize, compile:
         sub.add_argument("--exact", action="store_true", help="make no edit that requantizes")
@@ -434,23 +456,28 @@ def _parser() -> argparse.ArgumentParser:
             "--max-error",
             type=_share,
             metavar="E",
-            help="deny the costliest edits until no output is further off: 0.05, 5%% or 26dB; "
+            help="the largest relative error of any output, as 0.05, 5%% or 26dB; "
             "by default 10%%, or 30%% for int4 and fp8",
         )
         sub.add_argument(
             "--no-verify",
             dest="verify",
             action="store_false",
-            help="do not run the result beside the input",
+            help="do not run the result to measure its error",
         )
         sub.add_argument(
             "--calibrator",
             default="mse",
             metavar="NAME",
-            help="mse (the default), max, percentile, percentile:99.9, entropy or tf_enhanced",
+            help="how to choose ranges: mse (the default), max, percentile, percentile:99.9, "
+            "entropy or tf_enhanced",
         )
         sub.add_argument(
-            "--keep", action="append", default=[], metavar="ID", help="forbid an edit or a rule"
+            "--keep",
+            action="append",
+            default=[],
+            metavar="ID",
+            help="forbid an edit by its id in the report, or a rule by its name",
         )
         pictures = () if sub is compile else (".html", ".svg")
         sub.add_argument(
@@ -463,7 +490,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_recipe_options(quantize)
 
     run = command(_run, "run an engine", "Y.npz", "net.qfx --input x.npy -o y.npz")
-    run.add_argument("engine", metavar="M.qfx")
+    run.add_argument("engine", metavar="M.qfx", help="the engine to run")
     run.add_argument(
         "--input",
         action="append",
@@ -471,7 +498,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="X.npy",
         help="an array, NAME=X.npy for each of several, or one .npz",
     )
-    run.add_argument("--device", choices=["auto", "gpu", "sim"], default="auto")
+    run.add_argument(
+        "--device",
+        choices=["auto", "gpu", "sim"],
+        default="auto",
+        help="where to run; auto, the default, takes the simulator if there is no GPU",
+    )
     run.add_argument("--profile", metavar="P.json", help="write what each launch cost")
     run.add_argument(
         "--check", action="store_true", help="compare the GPU with the simulator, launch by launch"

@@ -15,7 +15,7 @@ class QFuse_Pass<string name, list<Option> own = []> : Pass<"qfuse-" # name> {
            "A built-in target or the path of a target file">,
     Option<"exact", "exact", "bool", "false", "Make no requantizing edit">,
     ListOption<"keep", "keep", "std::string",
-               "Ids of edits, or whole rules, to leave undone">,
+               "Ids of edits, or names of rules, to deny">,
   ] # own;
 }
 
@@ -35,7 +35,7 @@ class QFuse_PlacingPass<string name, list<Option> own = []> : QFuse_CalibratedPa
   ] # own>;
 
 def RaiseIdiomsPass : QFuse_Pass<"raise-idioms"> {
-  let summary = "Make one op of the arithmetic that spells a norm or an activation";
+  let summary = "Replace the arithmetic that spells a norm or an activation by one op";
   let description = [{
     Finds layer, RMS and group norms with their gain and bias, softmax and its
     guard against NaN, SiLU, hard swish and GELU. Nothing else may read the values
@@ -51,14 +51,18 @@ def RaiseIdiomsPass : QFuse_Pass<"raise-idioms"> {
 def ConvertGridsPass : QFuse_Pass<"convert-grids"> {
   let summary = "Move 8-bit tensors to the target's integer types";
   let description = [{
-    Does nothing unless the target has an `activation_type`. Activations get that
-    type, and weights int8 unless they would saturate, which only shifts their codes. An activation with a
-    scale per channel, or an asymmetric one on a symmetric target, gets a new grid
-    over the same range; a Relu that only survived as its saturation is written out
-    again. A weight is rounded anew if its scales run along the wrong axis, if its
-    zero points are not allowed, or if its codes exceed `max_weight_code`. Codes
-    that the model takes or returns as plain integers stay as they are. For a
-    symmetric target, other constants such as tables are rounded anew too.
+    This pass does nothing unless the target has an `activation_type`.
+
+    - An activation gets that type, and a weight gets int8 unless its sums would
+      saturate. Both conversions only shift the codes.
+    - An activation gets a new grid over the same range if it has a scale per channel,
+      or if it is asymmetric and the target is symmetric. The old grid may have
+      stood in for a Relu by saturating at zero. That Relu is then written out.
+    - A weight is rounded again if its scales run along the wrong axis, if the target
+      refuses its zero points, or if its codes exceed `max_weight_code`. For a
+      symmetric target, so are other constants, such as embedding tables.
+
+    Codes that the model takes or returns as plain integers stay as they are.
 
     | Rule | Kind |
     |---|---|
@@ -69,11 +73,15 @@ def ConvertGridsPass : QFuse_Pass<"convert-grids"> {
 def DropPairsPass : QFuse_Pass<"drop-pairs"> {
   let summary = "Remove quantizers from the middle of a supergroup";
   let description = [{
-    A file for one runtime has quantizers where another wants none: between a layer
-    and its batch norm, activation or residual sum, or inside a SiLU. If the target
-    lists `drop-pair`, each such pair goes, provided that another quantizer follows.
-    Unless it lists `absorb-clamp`, a clamp on fresh codes moves before its quantizer.
-    With `merge-pairs`, two pairs in a row become one over their common range.
+    A file for one runtime has Q/DQ pairs where another runtime wants none: between
+    a layer and its batch norm, activation or residual sum, or inside a SiLU. The
+    target's `rewrites` say what this pass does:
+
+    - With `drop-pair`, it removes each such pair, if another quantizer follows.
+    - Without `absorb-clamp`, it moves a clamp that reads a quantizer's codes before
+      that quantizer.
+    - With `merge-pairs`, it replaces two pairs in a row by one. The new grid spans
+      the values that both old grids hold.
 
     | Rule | Kind |
     |---|---|
@@ -117,8 +125,8 @@ def ApplyRecipePass : QFuse_PlacingPass<"apply-recipe", [
     Without a config, each convolution and matrix product gets symmetric int8
     weights per channel and asymmetric uint8 inputs. A layer whose input has no
     range stays float, and is reported. `--qfuse-place-qdq` then adds what else
-    the target wants. With a config, that decides which tensors are quantized,
-    and how. [Quantizing](quantizing.md) describes both.
+    the target wants. With a config, the config decides which tensors are
+    quantized, and how. [Quantizing](quantizing.md) describes both.
 
     With `equalize`, each channel of a layer's input is divided by a factor that
     the weights are multiplied by. The division is folded into the layer or norm
@@ -142,7 +150,7 @@ def QuantizeWeightsPass : QFuse_PlacingPass<"quantize-weights", [
            "float, dynamic or int8">,
     Option<"blockSize", "block-size", "int64_t", "0",
            "How many weights share a scale; 0 for the target's default">,
-    ListOption<"only", "only", "std::string", "The ids of the results of the layers to look at">,
+    ListOption<"only", "only", "std::string", "Only store the weights of the layers that have these results">,
   ]> {
   let summary = "Give matrix products integer weights, in blocks or per channel";
   let description = [{
@@ -151,15 +159,16 @@ def QuantizeWeightsPass : QFuse_PlacingPass<"quantize-weights", [
     weights are symmetric. With dynamic activations and no blocks, the product
     becomes ONNX's DynamicQuantizeLinear and MatMulInteger instead.
 
-    By itself the pass rounds to nearest, after a clip search. `qfuse quantize`
-    hands it the codes of GPTQ and the factors of AWQ, which need samples. See
-    [Low precision](low-precision.md).
+    By itself the pass rounds to nearest, after a search for the best clipping range.
+    GPTQ and AWQ need samples, so `qfuse quantize` runs them and hands this pass
+    their results. See [Low precision](low-precision.md).
 
-    If `narrow-weight` is denied for a layer, its weight is int8.
+    A layer's weight becomes int8 instead of int4 if the edit `narrow-weight` is denied for it.
 
-    With `only`, the rule is `quantize-weight`. The layers then stay float, and only the
-    file shrinks: a weight of 65,536 elements or more becomes a cast of int8 codes times
-    their scales. The error budget uses that for the layers that it leaves in float.
+    The option `only` makes the file smaller and leaves the layers in float. Each listed
+    layer's weight of 65,536 elements or more is then stored as int8 codes, with a
+    cast and a product that turn it back into floats. That rule is `quantize-weight`. The error
+    budget uses it for the layers that it leaves in float.
 
     | Rule | Kind |
     |---|---|
@@ -246,15 +255,20 @@ def PlaceQDQPass : QFuse_PlacingPass<"place-qdq"> {
     floats as well as codes.
 
     This pass gives a quantizer to each float input that the target wants as
-    codes. The grid is that of a trained quantizer on the same values, else it
-    comes from `stats`, else from the bounds of an activation such as Relu6, else
-    for an addend with no other reader from the grids of the sum and the other
-    addend. With none of these, the edge stays float and is reported. Layers with
+    codes. The grid comes from the first of these that exists:
+
+    1. A trained quantizer on the same values.
+    2. The statistics in `stats`.
+    3. The bounds of an activation such as Relu6.
+    4. For an addend with no other reader, the grids of the sum and of the other addend.
+
+    With none of these, the edge stays float and is reported. Layers with
     float weights are left alone, and so is a transformer's residual stream. With
     a `config` and a target that obeys it, no quantizer is added.
 
-    It also merges equal quantizers of one tensor, and stores quantized weights
-    as their codes, already clipped, transposed or reshaped if the model does that.
+    The pass also merges equal quantizers of one tensor, and stores each quantized
+    weight as its codes. If the model clips, transposes or reshapes those codes, the
+    pass stores the result.
 
     | Rule | Kind |
     |---|---|
@@ -315,9 +329,9 @@ def PropagateQDQPass : QFuse_Pass<"propagate-qdq"> {
 def LegalizePass : QFuse_CalibratedPass<"legalize"> {
   let summary = "Complete each integer kernel in the target's own form";
   let description = [{
-    Gives one quantizer to the result of each kernel in the target's
-    `quantized_outputs`, stores biases as its `bias_type`, and makes those of its
-    `rewrites` that are listed here.
+    Gives one quantizer to the result of each op in the target's `quantized_outputs`,
+    and stores biases as the target's `bias_type`. The other rules below apply if the
+    target lists them under `rewrites`, or has the key that their row names.
 
     | Rule | Does | Kind |
     |---|---|---|
@@ -330,19 +344,30 @@ def LegalizePass : QFuse_CalibratedPass<"legalize"> {
     | `transpose-to-conv` | Writes a transposed convolution whose windows do not overlap as a 1x1 convolution and a shuffle | rounding |
     | `limit-pairs` | With `max_pair_sum`: shrinks the pairs of weights that exceed it, or widens their channel's scale, if the weight then changes by at most 2% | requantizing |
     | `convert-weight` | Otherwise stores such a weight as uint8 | exact |
-    | `shield` | Puts a LeakyRelu of slope 1 before an op that ONNX Runtime would run wrongly on integers: a layer with a float weight, with a float16 bias or with one that overflows int32; an average pool with dilations, or one that counts padding and rounds up; a product with scales per row on its left, or per column of a stack; a concat that requantizes in float16 | exact |
+    | `shield` | Keeps ONNX Runtime from running an op on integers, where its result would be wrong | exact |
     | `matmul-to-gemm` | Gives a product on tokens its bias, and folds alpha and beta away | rounding |
     | `restore-layer` | Undoes `pad-channels`, and `matmul-to-gemm` before a pointwise op | exact; rounding |
+
+    A *shield* is a LeakyRelu of slope 1, which changes no value but hides a DQ from
+    the runtime's fusions. These ops get one:
+
+    - A layer with a float weight, with a float16 bias, or with a bias that overflows int32.
+    - An average pool that has dilations, or that counts padding and rounds its size up.
+    - A product with scales per row on its left, or per column of a stack of matrices.
+    - A concat that requantizes in float16.
   }];
 }
 
 def UseFloat16Pass : QFuse_CalibratedPass<"use-float16"> {
   let summary = "Move what stays float to float16";
   let description = [{
-    If the target lists `use-float16`, the layers, pools, moves, activations,
-    arithmetic and norms of the dialect work in float16, and scales are rounded up to float16 values. Casts keep
-    the model's inputs and outputs and all other nodes in float32. So does an op with
-    a constant, a grid or a calibrated range beyond half the largest float16.
+    If the target lists `use-float16`, this pass converts the layers, pools, moves,
+    activations, arithmetic and norms of the dialect to float16. Scales are rounded up
+    to float16 values.
+
+    The model's inputs and outputs stay float32, behind casts, and so do all other nodes.
+    An op also stays float32 if one of its constants, grids or calibrated ranges exceeds
+    half of the largest float16.
 
     | Rule | Kind |
     |---|---|
@@ -381,8 +406,8 @@ def TakePixelsPass : Pass<"qfuse-take-pixels", "::mlir::ModuleOp"> {
     `(pixel / 255 - mean) / deviation`, as a product and a sum.
   }];
   let options = [
-    ListOption<"means", "mean", "float", "Of pixels from 0 to 1: one, or one for each channel">,
-    ListOption<"deviations", "deviation", "float", "The same for the standard deviation">,
+    ListOption<"means", "mean", "float", "The mean of pixels from 0 to 1: one number, or one for each channel">,
+    ListOption<"deviations", "deviation", "float", "Their standard deviation: one number, or one for each channel">,
   ];
   let dependentDialects = ["::qfuse::QFuseDialect"];
 }
@@ -390,7 +415,7 @@ def TakePixelsPass : Pass<"qfuse-take-pixels", "::mlir::ModuleOp"> {
 def PrintStatisticsPass : Pass<"qfuse-print-statistics", "::mlir::ModuleOp"> {
   let summary = "Count the ledger's entries by pass, rule and kind";
   let description = [{
-    Prints one line for each to the standard error. Unlike `--mlir-pass-statistics`,
+    Prints each count on a line of the standard error. Unlike `--mlir-pass-statistics`,
     this also works with a release build of MLIR.
   }];
 }

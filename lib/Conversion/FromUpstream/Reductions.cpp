@@ -280,7 +280,7 @@ LogicalResult qfuse::raiseReduction(linalg::LinalgOp op,
   Reduction reduction(op);
   if (!reduction.check())
     return rewriter.notifyMatchFailure(
-        op, "it is no convolution, product, pool or sum of floats");
+        op, "it is not a convolution, product, pool or sum of floats");
   Raiser raiser(rewriter, op);
   rewriter.replaceOp(op, reduction.build(raiser));
   return success();

@@ -51,7 +51,8 @@ LogicalResult cuda::checkKernels(func::FuncOp model) {
              ConcatOp, ConstantOp, DequantizeBlocksOp, PadOp, ReinterpretOp,
              ReshapeOp, SplitOp, TransposeOp>(op) ||
         !llvm::all_of(op.getResultTypes(), isStaticTensor))
-      return kernel::refuse(&op) << "it is no kernel or move of a static shape";
+      return kernel::refuse(&op)
+             << "it is not a kernel or a move with a static shape";
     if (failed(checkWeight(op)))
       return failure();
   }

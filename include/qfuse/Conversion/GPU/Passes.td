@@ -33,8 +33,8 @@ def ConvertToGPUPass : Pass<"convert-qfuse-to-gpu", "::mlir::ModuleOp"> {
     Option<"survey", "survey", "bool", "false",
            "For timing: return nothing, and launch only one product for each problem that `tile` fits">,
     Option<"fuseAlways", "fuse-always", "bool", "false",
-           "Fuse all blocks that can be, whatever their estimates">,
-    Option<"emit", "emit", "bool", "true", "Generate the kernels. Without that, the schedule stays">,
+           "Make every possible fusion, whatever its estimated time">,
+    Option<"emit", "emit", "bool", "true", "Generate the kernels; if false, stop after scheduling">,
   ];
   let dependentDialects = [
     "::mlir::LLVM::LLVMDialect",

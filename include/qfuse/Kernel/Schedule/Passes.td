@@ -14,21 +14,27 @@ class SchedulePass<string name> : Pass<name, "::mlir::ModuleOp"> {
 def Float16Option : Option<"float16", "float16", "bool", "false",
     "Run layers that are left in float on half-precision tensor cores">;
 def Float8Option : Option<"float8", "float8", "bool", "false",
-    "Store the factors of FP8 layers as such, and not as halves">;
+    "Store the operands of FP8 layers as FP8, and not as float16">;
 def ArchOption : Option<"arch", "arch", "std::string", [{"sm_80"}],
     "The GPU, by architecture or by name">;
 
 def FuseBlocksPass : SchedulePass<"qkernel-fuse-blocks"> {
-  let summary = "Mark the kernels that their one reader computes on its way";
+  let summary = "Mark each kernel that will be computed inside its only reader";
   let description = [{
-    Such a kernel gets the attribute `qkernel.inner`, and its result is never stored. A
-    first layer always takes in the map before it. The cost model decides the rest. A 1x1
-    layer may take in a map, a norm or a layer, a depthwise convolution its expansion,
-    a global pool a convolution, and a max pool the first layer. That layer's epilogue then moves behind the pool.
+    A marked kernel has the attribute `qkernel.inner`, and its result is never stored.
+    A network's first layer always computes the map before it. The cost model decides
+    for these pairs:
+
+    | The reader | Can compute |
+    |---|---|
+    | A 1x1 convolution or a product | A map, a norm or another layer |
+    | A depthwise convolution | The 1x1 convolution before it |
+    | A global pool | A convolution |
+    | A max pool | The network's first layer, whose epilogue then moves behind the pool |
   }];
   let options = [
     ArchOption,
-    Option<"always", "always", "bool", "false", "Fuse all that can be, whatever its estimate">,
+    Option<"always", "always", "bool", "false", "Make every possible fusion, whatever its estimated time">,
   ];
 }
 
@@ -45,8 +51,9 @@ def AssignLayoutsPass : SchedulePass<"qkernel-assign-layouts"> {
 def AssignBuffersPass : SchedulePass<"qkernel-assign-buffers"> {
   let summary = "Turn kernels on tensors into tasks on views of buffers";
   let description = [{
-    Ops that only move data become views, or tell the kernels before them where to
-    store. Where neither works, or a layer cannot read a layout, a task copies.
+    An op that only moves data becomes a view, or the kernels before it store their results
+    in the right places. Where neither works, the pass adds a task that copies. It also
+    adds one where a layer cannot read its input's layout.
   }];
   let options = [
     Float16Option,

@@ -19,7 +19,8 @@ def FoldSlicesPass : Pass<"qkernel-fold-slices"> {
   let summary = "Convolve an image instead of a concat of its slices";
   let description = [{
     Where an integer convolution reads a concat of strided slices that make up one
-    image, as YOLO's Focus layer does, it reads that image with a wider filter.
+    image, as YOLO's Focus layer does, this pass has the convolution read the image
+    itself with a wider filter.
   }];
   let dependentDialects = ["::qfuse::kernel::QKernelDialect"];
 }
@@ -48,8 +49,8 @@ def MergeMapsPass : Pass<"qkernel-merge-maps"> {
 def NestConcatsPass : Pass<"qkernel-nest-concats"> {
   let summary = "Let a concat start with an earlier one";
   let description = [{
-    Where a concat starts with all inputs of an earlier one, as in a DenseNet, it
-    starts with that one's result. The two can then share their memory.
+    Where a concat starts with all inputs of an earlier one, as in a DenseNet, this
+    pass replaces those inputs by the earlier result. The two concats can then share their memory.
   }];
   let dependentDialects = ["::qfuse::kernel::QKernelDialect"];
 }

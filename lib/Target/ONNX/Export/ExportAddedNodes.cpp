@@ -82,7 +82,7 @@ NodeProto *onnxio::exportAddedNode(Exporter &exporter, OpaqueOp op,
   for (NamedAttribute attribute : attributes)
     if (failed(writeAttribute(node, attribute))) {
       emitNodeError(op) << "its attribute " << attribute.getName()
-                        << " is no number, string or list of integers";
+                        << " is not a number, a string or a list of integers";
       return nullptr;
     }
   return &node;

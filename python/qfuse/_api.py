@@ -54,7 +54,7 @@ class Pipeline:
 
     @property
     def files(self) -> list[StrPath]:
-        """Those that it may read."""
+        """The files that the pipeline may read."""
         return [*self.ranges, *self.moments, self.config, self.target]
 
 
@@ -125,9 +125,9 @@ def quantize(
     `target` is by default "onnxruntime", or "generic" with a config. An `output` that ends in
     .qfx is an engine, with the `arch`, `input_shapes`, `float16` and `pixels` of `compile`.
     `weights` and `activations` are int8 by default. Int4 weights, and any with a `block_size`,
-    leave activations in float; FP8 on one side asks for it on both, and for "tensorrt". With
-    samples, `rounding` is "awq+gptq" for int4 and "gptq" for the other such formats.
-    `moments` has files from `calibrate`, which stand for further samples in that rounding.
+    leave activations in float; FP8 on one side makes FP8 the default on both, and "tensorrt"
+    the default target. With samples, `rounding` is "awq+gptq" for int4 and "gptq" for the other
+    such formats. `moments` has files from `calibrate`, which add to those samples.
     `config` is an AIMET config file, and `exclude` has names of nodes or glob patterns.
     `equalize` and `correct_bias` are on unless there is a config. The grids are also
     written to `encodings` in AIMET's format. The other options are those of `optimize`.
@@ -228,7 +228,8 @@ def diff(
 ) -> Difference:
     """Compare two ONNX files as `target` would run them, or two trtexec layer files (.json).
 
-    `profiles` are those of the engines. NAME.graph.json finds NAME.profile.json by itself.
+    `profiles` are trtexec's timings of the two engines. For a file NAME.graph.json, the default is
+    NAME.profile.json.
     """
     with as_file(a) as first, as_file(b) as second:
         text = _core.diff(first, second, target, *(profiles or ("", "")))

@@ -60,7 +60,7 @@ def _fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
 
 
 def list_files(data: Data | None) -> list[Path]:
-    """Those that `data` may be read from."""
+    """The files that `data` may be read from."""
     root = data.folder if isinstance(data, Images) else data
     return _folders.walk(Path(root)) if isinstance(root, str | os.PathLike) else []
 

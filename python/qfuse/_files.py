@@ -28,7 +28,7 @@ Model = StrPath | bytes | Message
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """Unlike tempfile's, it also goes when a signal ends the command."""
+    """A temporary folder that is removed even when a signal ends the command."""
     with closing(_core.TemporaryFolder()) as folder:
         yield folder.path
 

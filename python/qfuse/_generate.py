@@ -49,7 +49,7 @@ def _make_array(random: np.random.Generator, wanted: Input, given: Range) -> NDA
 
 
 def generate(inputs: Sequence[Input], ranges: Mapping[bytes, Range]) -> list[Batch]:
-    """The same batches in every run."""
+    """Seeded batches for the inputs, which are the same in every run."""
     random = np.random.default_rng(0)
     return [
         Batch(

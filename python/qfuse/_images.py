@@ -68,7 +68,7 @@ def _to_bytes(image: Any) -> NDArray[np.uint8]:
     fitting = [w for w in whites if pixels.max() <= 1.02 * w]
     if not fitting or pixels.min() < -0.02 * max(pixels.max(), 1):
         raise ValueError(
-            f"its values, from {pixels.min():g} to {pixels.max():g}, are no brightnesses; "
+            f"its values, from {pixels.min():g} to {pixels.max():g}, cannot be brightnesses; "
             "give such samples as .npy files"
         )
     return np.asarray(np.rint(np.clip(pixels / fitting[0], 0, 1) * 255), np.uint8)

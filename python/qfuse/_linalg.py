@@ -16,7 +16,7 @@ def optimize_linalg(
     """Repairs a quantized model in linalg or TOSA, and returns it as linalg on int8.
 
     This is `qfuse-opt --qfuse-optimize-linalg`. `exact` allows no edit that requantizes, and
-    `keep` names edits or rules to leave undone. Raises `ModelError` if the text is no valid MLIR.
+    `keep` names edits or rules to leave undone. Raises `ModelError` if the text is not valid MLIR.
     """
     denied = [keep] if isinstance(keep, str) else list(keep)
     return _core.optimize_linalg(text, os.fspath(target), exact, denied)

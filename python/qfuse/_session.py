@@ -60,7 +60,7 @@ class Session:
 
 
 def to_floats(outputs: list[Any]) -> list[NDArray[np.float32]]:
-    """What does not hold numbers becomes empty."""
+    """A value as an array of floats, which is empty if the value holds no numbers."""
     return [
         output.astype(np.float32, copy=False)
         if isinstance(output, np.ndarray) and output.dtype.kind in "fiu"

@@ -134,7 +134,7 @@ def test_deep_images(extremes, folder, pixel):
 
 def test_images_that_cannot_be_read_are_named(extremes, folder):
     Image.fromarray(normal(0, 8, 8)).save(folder / "0.tif")
-    with pytest.raises(qfuse.DataError, match=r"0\.tif': its values, from -.* are no brightnesses"):
+    with pytest.raises(qfuse.DataError, match=r"0\.tif': its values, from -.* cannot be bright"):
         extremes(normalize="unit")
     (folder / "0.tif").unlink()
     Image.fromarray(np.uint8(np.abs(normal(0, 300, 300, 3)) * 50)).save(folder / "0.png")

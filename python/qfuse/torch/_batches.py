@@ -29,7 +29,7 @@ class Example(NamedTuple):
         return pytree.tree_map_only(Tensor, lambda x: x.detach().to(device), example)
 
     def copy(self) -> "Example":
-        """One for a pass, which may change its inputs."""
+        """A copy for one forward pass, which may change its inputs."""
         return pytree.tree_map_only(Tensor, Tensor.clone, self)
 
 

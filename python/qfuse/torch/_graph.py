@@ -228,7 +228,7 @@ class Graph:
 
 
 def name_inputs(network: nn.Module, example: Example) -> list[str]:
-    """After the parameters of `forward`."""
+    """Names the inputs after the parameters of `forward`."""
     arguments = inspect.signature(network.forward).bind_partial(*example.args).arguments
     names = []
     for name, value in (*arguments.items(), *example.kwargs.items()):

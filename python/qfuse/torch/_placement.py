@@ -45,7 +45,7 @@ def matches(site: str, patterns: Iterable[str]) -> bool:
 
 
 def choose_shares(weight: Tensor, grid: Grid) -> Tensor:
-    """Those with the least squared error. With 8 bits, clipping gains nothing."""
+    """The shares with the least squared error. With 8 bits, clipping gains nothing."""
     rows = weight.detach().float().movedim(grid.axis, 0).reshape(grid.size, -1)
     shares = torch.linspace(1, 0.3, 1 if grid.high >= 64 else 36, device=rows.device)
     scales = (grid.get_scale(share, weight) for share in shares)

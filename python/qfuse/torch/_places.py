@@ -98,7 +98,7 @@ class Places:
         return max(ranked)[-1] if ranked else None
 
     def get_origin(self, call: Place, index: int | None, result: int) -> Origin:
-        """That of a result of `call`, which has the place `index`."""
+        """The origin of a result of `call`, which has the place `index`."""
         latest = max(
             call.operands,
             key=lambda origin: (self._first_uses.get(origin.source, math.inf), origin.place),

@@ -49,6 +49,21 @@ TEST(Tune, ASplitSumLeavesItsCountersReady) {
   EXPECT_NE(session.run({&input, 1})[0].data, first);
 }
 
+TEST(Tune, ACacheOfVersion1StillChoosesItsTile) {
+  MLIRContext context;
+  context.loadDialect<QFuseDialect>();
+  auto module = parseSourceString<ModuleOp>(source, &context);
+  Tuning tuning{TUNING_SAMPLE, "card",
+                [](const runtime::Engine &) -> std::vector<double> {
+                  throw runtime::Error("the cache should have the answer");
+                }};
+  CudaOptions options;
+  ASSERT_TRUE(succeeded(tune(*module, tuning, options)));
+  EngineInfo info;
+  ASSERT_TRUE(succeeded(compileToEngine(*module, options, &info)));
+  EXPECT_EQ(info.launches.front().tile, "64x64x64/2");
+}
+
 TEST(Tune, TheCheapestTileWinsAndIsCached) {
   MLIRContext context;
   context.loadDialect<QFuseDialect>();

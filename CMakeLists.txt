@@ -9,7 +9,7 @@ cmake_dependent_option(QFUSE_ENABLE_PYTHON "Build the Python package (needs nano
   ON "QFUSE_ENABLE_ONNX;QFUSE_ENABLE_CUDA" OFF)
 option(QFUSE_ENABLE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(QFUSE_STATIC_MLIR "Link MLIR and LLVM statically, as the wheel does" OFF)
-option(QFUSE_PRECOMPILE_HEADERS "Precompile the headers of MLIR" OFF)
+option(QFUSE_PRECOMPILE_HEADERS "Precompile the headers of MLIR and of the dialects" OFF)
 option(QFUSE_ENABLE_FUZZERS "Build with sanitizers, and add libFuzzer targets (needs clang)" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -1,5 +1,5 @@
-// The headers of MLIR and LLVM that most sources read. A source still includes
-// what it uses, since precompiling is optional.
+// The headers that most sources read. A source still includes what it uses,
+// since precompiling is optional.
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -10,6 +10,7 @@
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
+#include "qfuse/Dialect/Ops.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"

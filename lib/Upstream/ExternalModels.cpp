@@ -134,22 +134,23 @@ static void attach(MLIRContext *context) {
 
 void qfuse::registerUpstreamModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, tensor::TensorDialect *) {
-    using namespace tensor;
-    attach<RetypingModel, CastOp, CollapseShapeOp, ConcatOp, ExpandShapeOp,
-           ExtractSliceOp, ReshapeOp>(context);
-    PadOp::attachInterface<PadModel>(*context);
+    attach<RetypingModel, tensor::CastOp, tensor::CollapseShapeOp,
+           tensor::ConcatOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+           tensor::ReshapeOp>(context);
+    tensor::PadOp::attachInterface<PadModel>(*context);
   });
   registry.addExtension(+[](MLIRContext *context, linalg::LinalgDialect *) {
-    using namespace linalg;
-    attach<MaxPoolModel, PoolingNchwMaxOp, PoolingNhwcMaxOp>(context);
-    BroadcastOp::attachInterface<
-        CopyingModel<BroadcastOp, &BroadcastOp::getDimensions>>(*context);
-    TransposeOp::attachInterface<
-        CopyingModel<TransposeOp, &TransposeOp::getPermutation>>(*context);
+    attach<MaxPoolModel, linalg::PoolingNchwMaxOp, linalg::PoolingNhwcMaxOp>(
+        context);
+    linalg::BroadcastOp::attachInterface<
+        CopyingModel<linalg::BroadcastOp, &linalg::BroadcastOp::getDimensions>>(
+        *context);
+    linalg::TransposeOp::attachInterface<CopyingModel<
+        linalg::TransposeOp, &linalg::TransposeOp::getPermutation>>(*context);
   });
   registry.addExtension(+[](MLIRContext *context, tosa::TosaDialect *) {
-    using namespace tosa;
-    attach<RetypingModel, ConcatOp, MaxPool2dOp, ReshapeOp, ReverseOp, SliceOp,
-           TileOp, TransposeOp>(context);
+    attach<RetypingModel, tosa::ConcatOp, tosa::MaxPool2dOp, tosa::ReshapeOp,
+           tosa::ReverseOp, tosa::SliceOp, tosa::TileOp, tosa::TransposeOp>(
+        context);
   });
 }

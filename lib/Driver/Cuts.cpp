@@ -66,8 +66,6 @@ Value Cutter::add(Cut cut, Value counterpart) {
 }
 
 void Cutter::cutOperands(Operation *op, Operation *counterpart) {
-  if (op->getName().getStringRef() != counterpart->getName().getStringRef())
-    return;
   for (auto [use, other] :
        llvm::zip(op->getOpOperands(), counterpart->getOpOperands())) {
     if (!areAlike(use.get(), other.get()) ||
@@ -87,8 +85,13 @@ void Cutter::cutAll() {
         !areAlike(op.getResult(0), other))
       continue;
     floats.erase(id);
-    cutOperands(&op, other.getDefiningOp());
-    Value input = inputs[op.getResult(0)] = add({op.getResult(0)}, other);
+    Operation *counterpart = other.getDefiningOp();
+    Cut cut{op.getResult(0)};
+    cut.includesOperands =
+        op.getName().getStringRef() != counterpart->getName().getStringRef();
+    if (!cut.includesOperands)
+      cutOperands(&op, counterpart);
+    Value input = inputs[op.getResult(0)] = add(std::move(cut), other);
     other.replaceAllUsesWith(input);
   }
   cutOperands(getBody(baseline).getTerminator(),

@@ -16,6 +16,10 @@ struct Cut {
   /// result.
   mlir::Value value;
   mlir::OpOperand *use = nullptr;
+  /// Whether the edits have replaced the op by others, as when they split a
+  /// SiLU. Its operands then have no cuts, and their pieces are part of this
+  /// one.
+  bool includesOperands = false;
 
   struct Deviation {
     std::vector<float> values;

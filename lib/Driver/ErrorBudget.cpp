@@ -4,9 +4,11 @@
 
 #include "Ranking.h"
 #include "qfuse/Dialect/Constants.h"
-#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
+
+#define DEBUG_TYPE "qfuse-error-budget"
 
 using namespace qfuse;
 using llvm::ArrayRef;
@@ -38,13 +40,6 @@ bool qfuse::keepsResultsRight(const Report::Entry &edit) {
   return llvm::is_contained(
       {"convert-weight", "limit-pairs", "merge-pairs", "shield"},
       edit.getRule());
-}
-
-static Ids getRules(auto &&edits) {
-  llvm::SetVector<StringRef> rules;
-  for (const Report::Entry &edit : edits)
-    rules.insert(edit.getRule());
-  return {rules.begin(), rules.end()};
 }
 
 /// The products that would even out channels for float layers alone.
@@ -99,8 +94,7 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
   double error = std::max(first.getWorstError(), judge.getSecondOpinion());
   if (first.getWorstError() <= limit)
     return Ids();
-  auto edits =
-      llvm::to_vector<0>(llvm::make_filter_range(first.edits, isOptional));
+  auto edits = llvm::filter_to_vector<0>(first.edits, isOptional);
   // Int4 weights become int8 before any layer becomes float. Tables cost no
   // time but save much space, so they go only if they leave the layers no room.
   auto hasRule = [](StringRef rule) {
@@ -138,7 +132,7 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
   // ONNX Runtime takes any grid, at some cost in time.
   if (least > limit && job.traits.isOnnxRuntime) {
     Ids all = getRules(
-        llvm::make_filter_range(first.edits, std::not_fn(keepsResultsRight)));
+        llvm::filter_to_vector<0>(first.edits, std::not_fn(keepsResultsRight)));
     std::optional<Report> bare = expectedToOptional(measure(job, judge, all));
     if (bare && bare->getWorstError() <= std::max(limit, least / 2)) {
       if (!isStrict)
@@ -190,6 +184,11 @@ static Expected<Ids> search(Job &job, Judge &judge, double &limit,
       return report.takeError();
     keptWeights |= llvm::any_of(report->edits, hasRule(weightRule));
     error = std::max(report->getWorstError(), judge.getSecondOpinion());
+    LLVM_DEBUG(
+        llvm::dbgs() << llvm::formatv(
+            "{0} of {1} denials: {2:p}, and {3:p} on samples that calibrated\n",
+            count, denials->size(), report->getWorstError(),
+            judge.getSecondOpinion()));
     if (error > limit) {
       low = count;
       continue;

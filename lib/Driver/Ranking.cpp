@@ -8,7 +8,7 @@
 #include "qfuse/Analysis/Plan.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
-#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace qfuse;
@@ -28,6 +28,16 @@ constexpr StringLiteral renamingRules[] = {
 /// Where one is denied, another would step in.
 constexpr StringLiteral tensorRules[] = {"quantize-input", "quantize-skip",
                                          "quantize-output", "quantize-tensor"};
+
+Ids qfuse::getRules(ArrayRef<Report::Entry> edits) {
+  llvm::SetVector<StringRef> rules;
+  for (const Report::Entry &edit : edits) {
+    rules.insert(edit.getRule());
+    if (llvm::is_contained(tensorRules, edit.getRule()))
+      rules.insert_range(tensorRules);
+  }
+  return {rules.begin(), rules.end()};
+}
 
 static std::string getEditId(StringRef rule, Value subject) {
   StringAttr id = getId(subject);
@@ -57,6 +67,8 @@ public:
 
 private:
   void addEditsOf(Operation *op, Ids &ids) const;
+  /// Adds the edits between the nearest cut results and `operand`.
+  void addEditsBefore(Value operand, Ids &ids) const;
 
   llvm::StringMap<SmallVector<const Report::Entry *, 2>> editsByNode;
   DenseSet<Value> results;
@@ -98,17 +110,27 @@ void Causes::addEditsOf(Operation *op, Ids &ids) const {
 Ids Causes::find(const Cut &cut) const {
   Ids ids;
   if (!cut.use) {
-    addEditsOf(cut.value.getDefiningOp(), ids);
+    Operation *op = cut.value.getDefiningOp();
+    addEditsOf(op, ids);
+    if (cut.includesOperands)
+      for (Value operand : op->getOperands())
+        if (!isConstant(operand))
+          addEditsBefore(operand, ids);
     return ids;
   }
   if (isa<WeightedOpInterface>(cut.use->getOwner()))
     ids.push_back(
         getEditId("quantize-layer", cut.use->getOwner()->getResult(0)));
+  addEditsBefore(cut.value, ids);
+  return ids;
+}
+
+void Causes::addEditsBefore(Value operand, Ids &ids) const {
   // A dense block's concats reach far back, and the nearest part stands for
   // all.
   constexpr size_t maxValues = 32;
   llvm::SetVector<Value> way;
-  way.insert(cut.value);
+  way.insert(operand);
   for (size_t next = 0; next < std::min(way.size(), maxValues); ++next) {
     Value value = way[next];
     for (StringRef rule : tensorRules)
@@ -123,7 +145,6 @@ Ids Causes::find(const Cut &cut) const {
     way.insert_range(
         llvm::make_filter_range(op->getOperands(), std::not_fn(isConstant)));
   }
-  return ids;
 }
 
 double Causes::getPrice(const Cut &cut, ArrayRef<std::string> ids) const {
@@ -178,9 +199,8 @@ static std::vector<Denial> order(std::vector<Piece> pieces,
 Expected<std::vector<Denial>> qfuse::rankEdits(Job &job,
                                                ArrayRef<Report::Entry> edits,
                                                ArrayRef<size_t> batches) {
-  llvm::StringSet<> rules(llvm::from_range, renamingRules);
-  for (const Report::Entry &edit : edits)
-    rules.insert(edit.getRule());
+  Ids rules = getRules(edits);
+  rules.insert(rules.end(), std::begin(renamingRules), std::end(renamingRules));
 
   std::vector<Piece> pieces;
   auto rank = [&](ModuleOp baseline, Report &) -> Error {
@@ -212,8 +232,7 @@ Expected<std::vector<Denial>> qfuse::rankEdits(Job &job,
       piece.cost = cost;
     return Error::success();
   };
-  if (Error error = job.run(Ids(rules.keys().begin(), rules.keys().end()), rank)
-                        .takeError())
+  if (Error error = job.run(rules, rank).takeError())
     return error;
   return order(std::move(pieces), edits);
 }

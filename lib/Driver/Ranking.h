@@ -7,6 +7,10 @@
 
 namespace qfuse {
 
+/// The rules to deny so that none of `edits` is made. They include the rules
+/// that would otherwise make the same edits under other names.
+std::vector<std::string> getRules(llvm::ArrayRef<Report::Entry> edits);
+
 /// Edits that are denied together.
 struct Denial {
   std::vector<std::string> ids;

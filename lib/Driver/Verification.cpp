@@ -3,8 +3,10 @@
 #include "Verification.h"
 
 #include "ErrorBudget.h"
+#include "Ranking.h"
 #include "qfuse/Analysis/Ledger.h"
 #include "qfuse/Driver/Driver.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 #include <numbers>
@@ -55,15 +57,14 @@ static Expected<Report> repairBlindly(Job &job, std::optional<double> maxError,
 /// processors run a concat faster if it requantizes; after that, only the edits
 /// that keep the runtime's results right stay.
 static Ids findSlowRules(const Report &report) {
-  llvm::SetVector<StringRef> rules;
-  for (const Report::Entry &edit : report.edits)
-    if (!keepsResultsRight(edit) &&
-        !llvm::is_contained({"convert-activation", "convert-bias"},
-                            edit.getRule()))
-      rules.insert(edit.getRule());
-  if (rules.contains("unify-scales"))
-    return {"unify-scales"};
-  return {rules.begin(), rules.end()};
+  auto isOptional = [](const Report::Entry &edit) {
+    return !keepsResultsRight(edit) &&
+           !llvm::is_contained({"convert-activation", "convert-bias"},
+                               edit.getRule());
+  };
+  Ids rules = getRules(llvm::filter_to_vector<0>(report.edits, isOptional));
+  return llvm::is_contained(rules, "unify-scales") ? Ids{"unify-scales"}
+                                                   : rules;
 }
 
 Expected<Report> qfuse::repairVerified(Job &job, std::optional<double> maxError,

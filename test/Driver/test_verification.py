@@ -122,6 +122,26 @@ def test_the_search_does_not_run_more_often_for_a_deeper_model(out, monkeypatch)
     assert counts[1] < 1.5 * counts[0]
 
 
+def test_one_coarse_grid_before_a_silu_costs_one_layer(out):
+    """An unused channel of layer 1 is huge, so no 8-bit grid suits that layer's result."""
+    layers = "".join(
+        f"""p{n} = Pair(t{n}, s, i)  w{n} = DQ(k{n}, ws, i)  c{n} = Conv(p{n}, w{n}, b{n})
+            g{n} = Sigmoid(c{n})  t{n + 1} = Mul(c{n}, g{n})  """
+        for n in range(4)
+    )
+    weights, biases = 3 * (codes(0, 4, 8, 8, 1, 1) // 4), np.zeros((4, 8), np.float32)
+    biases[1, 0], weights[2, :, 0] = 1000, 0
+    model = qdq(
+        IMAGE + "{ t0 = Identity(x)  " + layers + "y = Pair(t4, s, i) }",
+        **{f"k{n}": weights[n] for n in range(4)},
+        **{f"b{n}": biases[n] for n in range(4)},
+        ws=np.float32(0.02),
+    )
+    report = qfuse.optimize(model, out, target="onnxruntime", data=normal(0, 8, 1, 8, 6, 6))
+    assert (report.before.float_anchors, report.after.float_anchors) == (4, 1)
+    assert "quantize-input:c1" in report.denied
+
+
 def test_a_repair_may_differ_by_the_inputs_own_rounding_noise(out):
     """Each layer reads four bits, so that the least change rounds everything anew."""
     blocks = "".join(

@@ -18,18 +18,17 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   Bindings.cpp Calibration.cpp Driver.cpp Files.cpp Runtime.cpp Tools.cpp Training.cpp)
 target_link_libraries(_core PRIVATE QFuseDriver QFuseTools)
 target_compile_definitions(_core PRIVATE QFUSE_VERSION="${PROJECT_VERSION}")
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
 add_custom_target(qfuse-python DEPENDS _core ptxsim)
 install(TARGETS _core ptxsim LIBRARY DESTINATION qfuse
   COMPONENT python EXCLUDE_FROM_ALL)
-# Debian's static protobuf cannot go into a shared library, so the wheel has the shared one.
-install(CODE "set(module $<TARGET_FILE:_core>)" COMPONENT python EXCLUDE_FROM_ALL)
-install(CODE [[
-  file(GET_RUNTIME_DEPENDENCIES MODULES ${module} RESOLVED_DEPENDENCIES_VAR libraries
-    PRE_INCLUDE_REGEXES protobuf PRE_EXCLUDE_REGEXES .*)
-  foreach(library ${libraries})
-    cmake_path(GET library FILENAME name)
-    file(COPY_FILE ${library} ${CMAKE_INSTALL_PREFIX}/qfuse/${name})
-  endforeach()
-  ]] COMPONENT python EXCLUDE_FROM_ALL)
+
+# The wheel holds code of these libraries, whose licenses ask for their notices.
+foreach(library eigen3 mlir-22 protobuf zstd)
+  install(FILES /usr/share/doc/lib${library}-dev/copyright DESTINATION qfuse/licenses
+    RENAME ${library}.txt OPTIONAL COMPONENT python EXCLUDE_FROM_ALL)
+endforeach()
+file(GLOB notice ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+install(FILES ${notice} DESTINATION qfuse/licenses RENAME nanobind.txt
+  COMPONENT python EXCLUDE_FROM_ALL)

@@ -212,6 +212,11 @@ def test_pass_examples_are_those_of_the_lit_tests():
     assert EXAMPLES.read_text() == written, "run utils/pass_examples.py"
 
 
+def test_the_chart_shows_the_table():
+    written = runpy.run_path(str(ROOT / "utils/speed_chart.py"))["render"]()
+    assert (ROOT / "docs/speed.svg").read_text() == written, "run utils/speed_chart.py"
+
+
 def test_each_pass_has_an_example():
     listing = run("qfuse-opt --help", ROOT)
     passes = set(re.findall(r"^ +--([\w-]*(?:qfuse|qkernel)[\w-]*) ", listing, re.MULTILINE))

@@ -32,7 +32,9 @@ def test_a_table_is_int8_by_default(target, tmp_path):
     result = quantize(embedding(), tmp_path, IDS, target=target)
     assert result.subjects("quantize-table") == {"rows"}
     assert result.report.output_bytes < 0.3 * result.report.input_bytes
-    assert result.runtime_error(IDS[:1]) < 0.03
+    # Without VNNI, ONNX Runtime's integer kernels saturate on a file for another target.
+    measure = result.runtime_error if target == "onnxruntime" else result.error
+    assert measure(IDS[:1]) < 0.03
 
 
 @pytest.mark.parametrize("options", [{"weights": "int4"}, {"activations": "dynamic"}, {}], ids=str)

@@ -3,6 +3,7 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Dialect/Constants.h"
 
 using namespace mlir;

@@ -7,6 +7,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "qfuse/Dialect/Names.h"
 #include "qfuse/Dialect/Ops.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace qfuse;

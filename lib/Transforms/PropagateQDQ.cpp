@@ -10,6 +10,7 @@
 
 namespace qfuse {
 #define GEN_PASS_DEF_PROPAGATEQDQPASS
+#include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Transforms/Passes.h.inc"
 } // namespace qfuse
 

@@ -8,6 +8,7 @@
 
 namespace qfuse::kernel {
 #define GEN_PASS_DEF_HOISTMAPSPASS
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "qfuse/Kernel/Transforms/Passes.h.inc"
 } // namespace qfuse::kernel
 

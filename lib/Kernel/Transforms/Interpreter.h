@@ -4,6 +4,7 @@
 #define QFUSE_LIB_KERNEL_TRANSFORMS_INTERPRETER_H
 
 #include "mlir/IR/Block.h"
+#include "mlir/IR/ValueRange.h"
 #include "llvm/ADT/DenseMap.h"
 
 #include <bit>

@@ -226,7 +226,7 @@ void GemmKernel::finish(function_ref<void(Int, Int, ArrayRef<Value>)> keep) {
     auto cut = [&](ArrayRef<Value> perColumn) {
       return Values(perColumn.slice(done % perColumn.size(), tile.runWidth));
     };
-    Values reduced(ArrayRef(totals).slice(done, tile.runWidth));
+    Values reduced(ArrayRef<Value>(totals).slice(done, tile.runWidth));
     if (!constants.corrections.empty())
       for (Values corrections = cut(constants.corrections);
            auto [sum, term] : llvm::zip_equal(reduced, corrections))

@@ -212,7 +212,7 @@ Value Reduction::buildWindowed(Raiser &raiser) {
   WindowAttr window = getWindow();
   // The loops that a pool keeps are its batch and then its channels.
   Shape batch(weight.tensor ? ArrayRef(rows) : ArrayRef(rows).take_front()),
-      kept(ArrayRef(rows).drop_front(batch.size()));
+      kept(ArrayRef<int64_t>(rows).drop_front(batch.size()));
   Shape inputs = weight.tensor ? join(groups, depth) : kept,
         outputs = weight.tensor ? join(groups, columns) : kept;
   Value x =

@@ -189,10 +189,12 @@ void runFloatMma(Warp &warp, const Instruction &in, LaneMask lanes) {
   ++warp.block->counters.mma;
   const Slot *a = in.sources.data(), *b = a + 2 * depthTiles,
              *c = b + depthTiles;
-  // Eight rows, or columns, of 16 bytes.
+  // Eight rows, or columns, of 16 bytes. GCC 12 crashes if the lambda spells
+  // this type.
+  using Values = std::array<float, 8 * depth>;
   auto unpack = [&](Slot slot, int32_t format) {
     const Row &words = warp.registers[slot];
-    std::array<float, 8 * depth> values;
+    Values values;
     for (unsigned i = 0; i < values.size(); ++i)
       values[i] = Kind == Halves
                       ? fromHalf(words[i / 2] >> i % 2 * 16)

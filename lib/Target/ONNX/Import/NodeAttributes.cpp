@@ -3,6 +3,7 @@
 #include "NodeAttributes.h"
 
 #include "Target/ONNX/Proto/Types.h"
+#include "mlir/IR/BuiltinTypes.h"
 #include "qfuse/Target/ONNX/Raise.h"
 
 using namespace mlir;

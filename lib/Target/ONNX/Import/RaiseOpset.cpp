@@ -6,6 +6,7 @@
 
 #include "Target/ONNX/Proto/Subgraphs.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 

@@ -4,13 +4,13 @@
 
 #include "Editor.h"
 #include "StorageOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Analysis/Ranges.h"
 #include "qfuse/Dialect/Constants.h"
 #include "qfuse/Dialect/Names.h"
 
 namespace qfuse {
 #define GEN_PASS_DEF_PROPAGATEQDQPASS
-#include "mlir/IR/TypeUtilities.h"
 #include "qfuse/Transforms/Passes.h.inc"
 } // namespace qfuse
 

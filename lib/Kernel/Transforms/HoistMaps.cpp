@@ -1,6 +1,7 @@
 // Moves maps above views, so that they can join the kernel before those.
 
 #include "Utilities.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -8,7 +9,6 @@
 
 namespace qfuse::kernel {
 #define GEN_PASS_DEF_HOISTMAPSPASS
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "qfuse/Kernel/Transforms/Passes.h.inc"
 } // namespace qfuse::kernel
 
